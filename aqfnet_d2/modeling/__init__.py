@@ -1,0 +1,24 @@
+"""The network and its loss. Each module that the paper names is in a file of that name."""
+
+from .adaptive import CCM, CGFE, AdaptiveQueries, PKIBlock
+from .decoder import Decoder
+from .encoder import AIFI, FQSA, LREA, HybridEncoder, TimmBackbone
+from .losses import Criterion, Denoising, HungarianMatcher
+from .meta_arch import AQFNet
+
+__all__ = [
+    "AIFI",
+    "CCM",
+    "CGFE",
+    "FQSA",
+    "LREA",
+    "AQFNet",
+    "AdaptiveQueries",
+    "Criterion",
+    "Decoder",
+    "Denoising",
+    "HungarianMatcher",
+    "HybridEncoder",
+    "PKIBlock",
+    "TimmBackbone",
+]

@@ -1,0 +1,27 @@
+"""CCM and CGFE together, and the map from a count level to a number of queries."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from aqfnet_d2.modeling.architecture import component
+
+
+@component
+class AdaptiveQueries(nn.Module):
+    """`budgets` holds the query count K for each of CCM's levels."""
+
+    budgets: Tensor
+
+    def __init__(self, *, ccm: nn.Module, cgfe: nn.Module, budgets: Sequence[int]) -> None:
+        super().__init__()
+        self.ccm = ccm
+        self.cgfe = cgfe
+        self.largest_budget = max(budgets)
+        self.register_buffer("budgets", torch.tensor(list(budgets)), persistent=False)
+
+    def forward(self, features: list[Tensor]) -> tuple[list[Tensor], Tensor, Tensor]:
+        """Returns the enhanced pyramid, the level logits (B, levels) and each image's K (B,)."""
+        density, level_logits = self.ccm(features[0])
+        return self.cgfe(features, density), level_logits, self.budgets.index_select(0, level_logits.argmax(1))

@@ -1,0 +1,20 @@
+"""The Categorical Counting Module (the paper's Fig. 6)."""
+
+from torch import Tensor, nn
+
+from aqfnet_d2.modeling.architecture import component
+
+
+@component
+class CCM(nn.Module):
+    """P3 (B, C, H, W) to the density map D, of the same shape, and logits (B, levels) for the object count."""
+
+    def __init__(self, *, channels: int, block: nn.Module | None, levels: int = 4) -> None:
+        super().__init__()
+        self.encoding = nn.Sequential(nn.Conv2d(channels, channels, 1), nn.ReLU())
+        self.block = nn.Identity() if block is None else block
+        self.classifier = nn.Linear(channels, levels)
+
+    def forward(self, p3: Tensor) -> tuple[Tensor, Tensor]:
+        density = self.block(self.encoding(p3))
+        return density, self.classifier(density.mean((2, 3))).float()

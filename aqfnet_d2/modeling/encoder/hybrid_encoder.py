@@ -1,0 +1,77 @@
+"""The neck: attention on the top level, a path down the pyramid and one back up, then context per level."""
+
+from collections.abc import Sequence
+
+import torch.nn.functional as F
+from detectron2.modeling import Backbone
+from torch import Tensor, nn
+
+from aqfnet_d2.modeling.architecture import component
+from aqfnet_d2.modeling.encoder.fusion import FusionBlock
+from aqfnet_d2.modeling.layers import ConvNorm
+
+
+@component
+class HybridEncoder(Backbone):
+    """A Detectron2 backbone: normalised (B, 3, H, W) to `{"p3": (B, C, H/8, W/8), "p4": ..., "p5": ...}`.
+
+    Args:
+        bottom_up: a backbone whose outputs double in stride.
+        channels: C.
+        fusion_width, fusion_depth: the size of each fusion block's two stages.
+        attention: `FQSA`, or `AIFI` for plain D-FINE.
+        context: one shape-keeping module per level, such as `LREA`; None for plain D-FINE.
+    """
+
+    def __init__(
+        self,
+        *,
+        bottom_up: Backbone,
+        channels: int,
+        fusion_width: int,
+        fusion_depth: int,
+        attention: nn.Module,
+        context: Sequence[nn.Module] | None = None,
+    ) -> None:
+        super().__init__()
+        shapes = bottom_up.output_shape()
+        steps = range(len(shapes) - 1)
+        self.in_features = list(shapes)
+        self.bottom_up = bottom_up
+        self.projections = nn.ModuleList(ConvNorm(shape.channels, channels, act=False) for shape in shapes.values())
+        self.attention = attention
+        self.laterals = nn.ModuleList(ConvNorm(channels, channels, act=False) for _ in steps)
+        self.top_down = nn.ModuleList(FusionBlock(channels, fusion_width, fusion_depth) for _ in steps)
+        self.downsamples = nn.ModuleList(
+            nn.Sequential(
+                ConvNorm(channels, channels, act=False),
+                ConvNorm(channels, channels, 3, stride=2, groups=channels, act=False),
+            )
+            for _ in steps
+        )
+        self.back_up = nn.ModuleList(FusionBlock(channels, fusion_width, fusion_depth) for _ in steps)
+        self.context = nn.ModuleList(context or [nn.Identity() for _ in shapes])
+
+        self._out_feature_strides = {f"p{shape.stride.bit_length() - 1}": shape.stride for shape in shapes.values()}
+        self._out_features = list(self._out_feature_strides)
+        self._out_feature_channels = dict.fromkeys(self._out_features, channels)
+
+    @property
+    def size_divisibility(self) -> int:
+        return max(self._out_feature_strides.values())
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        features = self.bottom_up(images)
+        levels = [project(features[name]) for name, project in zip(self.in_features, self.projections, strict=True)]
+
+        x = self.attention(levels.pop())
+        uppers = []
+        for lateral, fuse in zip(self.laterals, self.top_down, strict=True):
+            uppers.append(lateral(x))
+            # CUDA's autocast upsamples in fp32, which would double the size of the largest maps.
+            x = fuse(F.interpolate(uppers[-1], scale_factor=2.0).to(uppers[-1].dtype), levels.pop())
+
+        pyramid = [x]
+        for downsample, fuse in zip(self.downsamples, self.back_up, strict=True):
+            pyramid.append(fuse(downsample(pyramid[-1]), uppers.pop()))
+        return {name: enhance(p) for name, enhance, p in zip(self._out_features, self.context, pyramid, strict=True)}

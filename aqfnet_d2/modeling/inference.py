@@ -1,0 +1,61 @@
+"""The fast path of inference: a fused copy of the network, replayed as CUDA graphs on a GPU."""
+
+import copy
+import functools
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from aqfnet_d2.modeling.detector import Detector
+from aqfnet_d2.modeling.layers import fuse
+from aqfnet_d2.modeling.replay import GraphPool, Replay
+from aqfnet_d2.modeling.structures import Detections, Outputs
+
+MAX_BATCH = 32
+_GRAPHS_KEPT = 12
+
+
+class FusedDetector(nn.Module):
+    """RGB images (B, 3, H, W) in 0..255 to `Detections`. Normalisation layers and boxes stay in fp32."""
+
+    def __init__(
+        self, detector: Detector, select: Callable[[Outputs], Detections], dtype: torch.dtype = torch.float32
+    ) -> None:
+        super().__init__()
+        self.detector = fuse(copy.deepcopy(detector).eval()).requires_grad_(False)
+        self.select = select
+        self.dtype = dtype
+        for layer in self.detector.modules():
+            if isinstance(layer, nn.Conv2d | nn.Linear):
+                layer.to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.eval()
+
+    def forward(self, images: Tensor) -> Detections:
+        with torch.autocast(images.device.type, self.dtype, enabled=self.dtype != torch.float32, cache_enabled=False):
+            return self.select(self.detector(images))
+
+
+class InferenceRunner:
+    """Runs a `FusedDetector` on batches of any length, with a bounded number of graphs."""
+
+    def __init__(self, network: Callable[[Tensor], Detections], device: torch.device, graphed: bool) -> None:
+        self.pool = GraphPool(device) if graphed else None
+        self.replay_for = functools.lru_cache(_GRAPHS_KEPT)(functools.partial(_replay, network, device, self.pool))
+
+    @torch.no_grad()
+    def __call__(self, images: Tensor) -> Detections:
+        # A CPU is quickest when one image's maps stay in its cache.
+        chunks = [self._run(chunk) for chunk in images.split(MAX_BATCH if self.pool else 1)]
+        return Detections(*map(torch.cat, zip(*chunks, strict=True)))
+
+    def _run(self, images: Tensor) -> list[Tensor]:
+        count = len(images)
+        spare = (1 << (count - 1).bit_length()) - count  # Batches are padded to a power of two.
+        if spare:
+            images = torch.cat([images, images[:spare]])
+        return [field[:count].clone() for field in self.replay_for(images.shape)(images)]
+
+
+def _replay(network: Callable[[Tensor], Detections], device: torch.device, pool: GraphPool | None, _: object) -> Replay:
+    return Replay(network, device, pool, warmup=1)

@@ -1,0 +1,101 @@
+"""Small layers that several modules share."""
+
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+
+class Fusable(nn.Module):
+    """A layer with a cheaper form that is equal to it in evaluation."""
+
+    def fused(self) -> nn.Module:
+        raise NotImplementedError
+
+
+def fuse(module: nn.Module) -> nn.Module:
+    """Rewrite a module that is in evaluation mode into its cheapest form. The original is used up."""
+    for name, child in module.named_children():
+        setattr(module, name, fuse(child))
+    return module.fused() if isinstance(module, Fusable) else module
+
+
+class ConvNorm(Fusable):
+    """Convolution, BatchNorm and, if `act`, SiLU."""
+
+    def __init__(
+        self, inputs: int, outputs: int, kernel: int = 1, *, stride: int = 1, groups: int = 1, act: bool = True
+    ) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
+        self.norm = nn.BatchNorm2d(outputs)
+        self.act = nn.SiLU() if act else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.act(self.norm(self.conv(x)))
+
+    def fused(self) -> nn.Module:
+        conv = fuse_conv_bn_eval(self.conv, self.norm)
+        return conv if isinstance(self.act, nn.Identity) else nn.Sequential(conv, nn.SiLU(inplace=True))
+
+
+class MLP(nn.Module):
+    """Linear layers through the given widths, with ReLU between them."""
+
+    def __init__(self, *widths: int, zero_output: bool = False) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(inputs, outputs) for inputs, outputs in pairwise(widths))
+        if zero_output:
+            for parameter in self.layers[-1].parameters():
+                nn.init.zeros_(parameter)
+
+    def forward(self, x: Tensor) -> Tensor:
+        for index, layer in enumerate(self.layers):
+            x = layer(F.relu(x) if index else x)
+        return x
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, mask: Tensor | None = None) -> Tensor:
+    """Multi-head attention: (B, N, C) queries on (B, M, C) keys and values. `mask` is (B, 1, N or 1, M)."""
+    query, key, value = (x.unflatten(2, (heads, -1)).transpose(1, 2) for x in (query, key, value))
+    return F.scaled_dot_product_attention(query, key, value, mask).transpose(1, 2).flatten(2)
+
+
+class SelfAttention(nn.Module):
+    """Self-attention on (B, N, C) tokens, with a position code on queries and keys."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.q_proj, self.k_proj, self.v_proj, self.out_proj = (nn.Linear(width, width) for _ in range(4))
+        for projection in (self.q_proj, self.k_proj, self.v_proj):
+            nn.init.xavier_uniform_(projection.weight, gain=0.5**0.5)  # As one 3C × C matrix would get.
+        for projection in (self.q_proj, self.k_proj, self.v_proj, self.out_proj):
+            nn.init.zeros_(projection.bias)
+
+    def forward(self, x: Tensor, position: Tensor, mask: Tensor | None = None) -> Tensor:
+        placed = x + position
+        return self.out_proj(attend(self.q_proj(placed), self.k_proj(placed), self.v_proj(x), self.heads, mask))
+
+
+def to_tokens(x: Tensor) -> Tensor:
+    """(B, C, H, W) to (B, H·W, C). A view, for a channels-last map."""
+    return x.flatten(2).transpose(1, 2)
+
+
+def to_map(tokens: Tensor, height: int, width: int) -> Tensor:
+    """(B, H·W, C) to a channels-last (B, C, H, W)."""
+    return tokens.unflatten(1, (height, width)).permute(0, 3, 1, 2)
+
+
+def peak(x: Tensor, dim: int) -> Tensor:
+    """The maximum along `dim`, which is kept. `amax` has the quicker forward pass and `max` the quicker backward."""
+    return x.max(dim, keepdim=True).values if x.requires_grad else x.amax(dim, keepdim=True)
+
+
+def channel_mean_and_max(x: Tensor) -> Tensor:
+    """(B, C, H, W) to (B, 2, H, W)."""
+    pixels = x.permute(0, 2, 3, 1)
+    return torch.cat([pixels.mean(3, keepdim=True), peak(pixels, 3)], 3).permute(0, 3, 1, 2)

@@ -1,0 +1,47 @@
+"""From the last layer's predictions to detections. Neither way uses NMS."""
+
+import torch
+from detectron2.structures import Boxes, Instances
+from torch import Tensor
+
+from aqfnet_d2.modeling.boxes import to_corners
+from aqfnet_d2.modeling.structures import Detections, Outputs, Predictions
+
+
+def best_pairs(outputs: Outputs) -> Detections:
+    """The K best query × class pairs, which is what AP is measured on. A query can appear under two classes."""
+    scores = _scores(outputs.ordinary)
+    _, queries, classes = scores.shape
+    best, pairs = scores.flatten(1).topk(queries)
+    return _detections(outputs, pairs // classes, best, pairs % classes)
+
+
+def best_classes(outputs: Outputs) -> Detections:
+    """Each query under its best class, which is what a person wants to see."""
+    scores, classes = _scores(outputs.ordinary).max(-1)
+    best, queries = scores.topk(scores.shape[1])
+    return _detections(outputs, queries, best, classes.gather(1, queries))
+
+
+def _scores(predictions: Predictions) -> Tensor:
+    return torch.where(predictions.active[..., None], predictions.logits[-1].sigmoid(), -1.0)
+
+
+def _detections(outputs: Outputs, queries: Tensor, scores: Tensor, classes: Tensor) -> Detections:
+    predictions = outputs.ordinary
+    kept = predictions.active  # The first K queries are the active ones, and the first K rows are wanted.
+    boxes = to_corners(predictions.boxes[-1]).clamp(0, 1).gather(1, queries[..., None].expand(-1, -1, 4))
+    counts = kept.sum(1)
+    levels = torch.zeros_like(counts) if outputs.level_logits is None else outputs.level_logits.argmax(1)
+    return Detections(boxes * kept[..., None], scores * kept, classes * kept, counts, levels)
+
+
+def to_instances(detections: Detections, sizes: list[tuple[int, int]], threshold: float = 0.0) -> list[Instances]:
+    """One `Instances` per image, in the pixels of its (height, width)."""
+    counts = torch.minimum(detections.counts, (detections.scores >= threshold).sum(1)).tolist()
+    scales = detections.boxes.new_tensor([[width, height] * 2 for height, width in sizes])
+    rows = zip(sizes, counts, detections.boxes * scales[:, None], detections.scores, detections.classes, strict=True)
+    return [
+        Instances(size, pred_boxes=Boxes(boxes[:count]), scores=scores[:count], pred_classes=classes[:count])
+        for size, count, boxes, scores, classes in rows
+    ]

@@ -1,0 +1,37 @@
+"""The one way images are resized, in training and in prediction."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from aqfnet_d2.errors import InputError
+
+_STRIDE = 32
+MAX_INPUT_SIDE = 8192
+
+
+def network_size(size: int | Sequence[int]) -> tuple[int, int]:
+    """A side, or (height, width), rounded up to the network's stride."""
+    sides = [size, size] if isinstance(size, int) else list(size) if isinstance(size, Sequence) else []
+    if len(sides) != 2 or not all(isinstance(side, int) and 0 < side <= MAX_INPUT_SIDE for side in sides):
+        raise InputError(f"input size {size}: give one side or [height, width], in pixels, up to {MAX_INPUT_SIDE}")
+    height, width = (math.ceil(side / _STRIDE) * _STRIDE for side in sides)
+    return height, width
+
+
+def resize(image: Tensor, size: tuple[int, int]) -> Tensor:
+    """Stretch a uint8 (3, H, W) image. Antialiasing keeps tiny objects from falling between the samples."""
+    if image.shape[1:] == size:
+        return image
+    if image.is_cpu:
+        return F.interpolate(image[None], size, mode="bilinear", antialias=True)[0]
+    return F.interpolate(image[None].float(), size, mode="bilinear", antialias=True)[0].round().to(torch.uint8)
+
+
+def resize_batch(images: Sequence[Tensor], size: tuple[int, int], device: torch.device, bgr: bool) -> Tensor:
+    """uint8 (3, H, W) images of any sizes to one RGB batch. None is padded: padding would enter every global pool."""
+    batch = torch.stack([resize(image.to(device, non_blocking=True), size) for image in images])
+    return batch.flip(1) if bgr else batch
