@@ -1,0 +1,141 @@
+"""Data sets by name or by path, for our engine and for Detectron2's `DatasetCatalog`."""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from detectron2.data import DatasetCatalog, MetadataCatalog
+from detectron2.structures import BoxMode
+
+from aqfnet_d2.datasets.holdout import hold_out
+from aqfnet_d2.datasets.readers import read_dataset
+from aqfnet_d2.datasets.records import Dataset, Record, Split
+from aqfnet_d2.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+_PROBLEMS_SHOWN = 5
+_LOADERS: dict[str, Callable[[], Split]] = {}
+
+
+def data_root() -> Path:
+    return Path(os.environ.get("DETECTRON2_DATASETS", "datasets")).expanduser()
+
+
+def register_dataset(name: str, path: str | Path, split: str | None = None) -> None:
+    """Register labels in any format that `read_dataset` knows. They are read now, so that the metadata is whole.
+
+    `split` picks "train", "val" or "test" where `path` has several; by default, the one that `name` ends in.
+    """
+    loaded = load_split(Path(path), split or name.rsplit("_", 1)[-1], or_only=split is None)
+    register_lazily(name, lambda: loaded, dict(zip(loaded.class_ids, loaded.class_names, strict=True)))
+
+
+def register_lazily(name: str, read: Callable[[], Split], classes: dict[int, str] | None) -> None:
+    """`classes` maps the labels' ids to names. With None, the metadata is set when the labels are first read."""
+
+    def set_metadata(classes: dict[int, str]) -> None:
+        index_of = {class_id: index for index, class_id in enumerate(classes)}
+        MetadataCatalog.get(name).set(thing_classes=list(classes.values()), thing_dataset_id_to_contiguous_id=index_of)
+
+    def load() -> Split:
+        split = read()
+        if classes is None:
+            set_metadata(dict(zip(split.class_ids, split.class_names, strict=True)))
+            return split
+        return replace(split.with_classes(list(classes.values()), list(classes)), class_ids=list(classes))
+
+    DatasetCatalog.register(name, lambda: [_to_dict(record) for record in load().records])
+    _LOADERS[name] = load
+    if classes is not None:
+        set_metadata(classes)
+
+
+def load_split(source: str | Path, split: str, or_only: bool = True) -> Split:
+    """A registered name; or a path, of which the named split is taken or, if `or_only`, the only one."""
+    if source in _LOADERS:
+        return _LOADERS[str(source)]()
+    if source in DatasetCatalog:
+        return _from_catalog(str(source))
+    return _pick(_read_and_report(source), split, source, or_only)
+
+
+def load_train_and_val(train: str | Path, val: str | Path | None) -> tuple[Split, Split]:
+    """Without `val`, it is the val split under `train`'s path, or else a part of train that is held out."""
+    if val is not None:
+        return load_split(train, "train"), load_split(val, "val")
+    if train in DatasetCatalog:
+        return hold_out(load_split(train, "train"))
+    dataset = _read_and_report(train)
+    train_split = _pick(dataset, "train", train, or_only=True)
+    if "val" in dataset.splits and len(dataset.splits) > 1:
+        return train_split, _pick(dataset, "val", train, or_only=False)
+    return hold_out(train_split)
+
+
+def _read_and_report(path: str | Path) -> Dataset:
+    if not Path(path).exists():
+        raise InputError(f"{path}: no such file, folder or registered data set")
+    dataset = read_dataset(path)
+    if dataset.problems:
+        kinds = ", ".join(f"{kind}: {count}" for kind, count in Counter(p.kind for p in dataset.problems).items())
+        logger.warning(f"Problems in {path}, which `aqfnet inspect` lists in full ({kinds})")
+        for problem in dataset.problems[:_PROBLEMS_SHOWN]:
+            logger.warning(f"  {problem.message}")
+    return dataset
+
+
+def _pick(dataset: Dataset, name: str, path: str | Path, or_only: bool) -> Split:
+    if name not in dataset.splits and not (or_only and len(dataset.splits) == 1):
+        raise InputError(f"{path} has no {name} split; it has {', '.join(dataset.splits)}")
+    split = dataset.splits.get(name, next(iter(dataset.splits.values()))).readable()
+    if not split.records:
+        raise InputError(f"{split.name}: no usable image" + "".join(f" ({p.message})" for p in dataset.problems[:1]))
+    return split
+
+
+def _to_dict(record: Record) -> dict[str, Any]:
+    rows = zip(record.boxes.tolist(), record.classes.tolist(), record.crowd.tolist(), strict=True)
+    return {
+        "file_name": record.file_name,
+        "image_id": record.image_id,
+        "height": record.height,
+        "width": record.width,
+        "annotations": [
+            {"bbox": box, "bbox_mode": BoxMode.XYXY_ABS, "category_id": index, "iscrowd": int(crowd)}
+            for box, index, crowd in rows
+        ],
+    }
+
+
+def _from_catalog(name: str) -> Split:
+    """A data set that a lab registered in Detectron2's own way."""
+    records = [_from_dict(item, index) for index, item in enumerate(DatasetCatalog.get(name))]
+    metadata = MetadataCatalog.get(name)
+    if not metadata.get("thing_classes"):
+        raise InputError(f"data set {name} has no `thing_classes` in its metadata")
+    id_of = {index: id_ for id_, index in metadata.get("thing_dataset_id_to_contiguous_id", {}).items()}
+    names = list(metadata.thing_classes)
+    return Split(name, "Detectron2", names, [id_of.get(index, index) for index in range(len(names))], records)
+
+
+def _from_dict(item: dict[str, Any], index: int) -> Record:
+    objects = item.get("annotations", [])
+    corners = [BoxMode.convert(list(o["bbox"]), BoxMode(o["bbox_mode"]), BoxMode.XYXY_ABS) for o in objects]
+    boxes = np.array(corners, dtype=np.float64).reshape(-1, 4)
+    return Record(
+        file_name=item["file_name"],
+        image_id=item.get("image_id", index),
+        width=item["width"],
+        height=item["height"],
+        boxes=boxes,
+        classes=np.array([o["category_id"] for o in objects], dtype=np.int64),
+        areas=(boxes[:, 2:] - boxes[:, :2]).prod(1),
+        crowd=np.array([o.get("iscrowd", 0) for o in objects], dtype=bool),
+        ignored=np.zeros((0, 4)),
+    )
