@@ -1,0 +1,41 @@
+"""Decoded images, shared between the loader's processes, within a memory budget."""
+
+import mmap
+from collections.abc import Sequence
+
+import numpy as np
+
+from aqfnet_d2.datasets.records import Record
+from aqfnet_d2.errors import InputError
+from aqfnet_d2.images import read_image
+
+
+def read_record(record: Record) -> np.ndarray:
+    picture = read_image(record.file_name)
+    if picture.shape[:2] != (record.height, record.width):
+        sizes = f"{picture.shape[1]}×{picture.shape[0]}, but its labels are for {record.width}×{record.height}"
+        raise InputError(f"{record.file_name} is {sizes}")
+    return picture
+
+
+class ImageCache:
+    """Keeps the first images that fit in `budget` bytes. Each epoch reads every image once, so evicting gains nothing."""
+
+    def __init__(self, records: Sequence[Record], budget: int) -> None:
+        self.records = records
+        ends = np.cumsum([3 * record.width * record.height for record in records])
+        self.starts = np.concatenate([[0], ends[ends <= budget]])
+        # Anonymous maps are shared with forked workers, take memory only once written, and ignore /dev/shm's size.
+        self.pixels = np.frombuffer(mmap.mmap(-1, max(1, int(self.starts[-1]))), np.uint8)
+        self.filled = np.frombuffer(mmap.mmap(-1, len(self.starts)), np.bool_)
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        """(H, W, 3) BGR, which the caller must not change."""
+        record = self.records[index]
+        if index >= len(self.starts) - 1:
+            return read_record(record)
+        slot = self.pixels[self.starts[index] : self.starts[index + 1]].reshape(record.height, record.width, 3)
+        if not self.filled[index]:
+            slot[:] = read_record(record)
+            self.filled[index] = True
+        return slot

@@ -1,0 +1,4 @@
+
+
+class Predictor:
+    pass

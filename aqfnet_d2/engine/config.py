@@ -1,0 +1,93 @@
+"""Loading a LazyConfig, with a one-line error for each way that people get one wrong."""
+
+import difflib
+import inspect
+from collections.abc import Sequence
+from pathlib import Path
+from pydoc import locate
+from typing import Any
+
+import yaml
+from detectron2.config import LazyConfig
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from aqfnet_d2.errors import InputError
+
+CONFIGS = Path(__file__).parents[1] / "configs"
+_SECTIONS = ("model", "dataloader", "optimizer", "lr_multiplier", "train")
+_AT_LEAST = {
+    "train.epochs": 1e-9,
+    "train.eval_period": 1e-9,
+    "train.checkpoint_period": 1e-9,
+    "train.log_period": 1,
+    "train.clip_norm": 1e-9,
+    "train.seed": 0,
+    "optimizer.lr": 0,
+    "optimizer.backbone_lr": 0,
+    "dataloader.train.batch_size": 1,
+    "dataloader.test.batch_size": 1,
+}
+_WHOLE_NUMBERS = ("batch_size", "seed", "log_period", "workers", "num_queries", "layers", "budget")
+_MISSING = object()
+
+
+def load_config(path: str | Path, overrides: Sequence[str] = ()) -> DictConfig:
+    """`path` is a config file, or the name of one that comes with the package, such as visdrone/aqfnet_m.py."""
+    file = next((file for file in (Path(path), CONFIGS / path) if file.is_file()), None)
+    if file is None:
+        raise InputError(f"{path}: no such config file" if path else "give a config with --config-file")
+    try:
+        cfg = LazyConfig.load(str(file))
+    except Exception as error:  # A config is a program, and can raise anything.
+        raise InputError(f"{path}: {type(error).__name__}: {' '.join(str(error).split())}") from error
+    for section in _SECTIONS:
+        if section not in cfg:
+            raise InputError(f"{path}: not a training config: it has no `{section}`")
+    return apply_overrides(cfg, overrides)
+
+
+def apply_overrides(cfg: DictConfig, overrides: Sequence[str]) -> DictConfig:
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals:
+            raise InputError(f"{override!r}: write a config override as key=value")
+        try:
+            OmegaConf.update(cfg, key, _parse(key, text, _current_value(cfg, key)), merge=False)
+        except (OmegaConfBaseException, yaml.YAMLError) as error:
+            raise InputError(f"cannot apply {override}: {str(error).splitlines()[0]}") from error
+    for key, least in _AT_LEAST.items():
+        if (value := OmegaConf.select(cfg, key)) is not None and value < least:
+            raise InputError(f"{key}={value} is too small")
+    return cfg
+
+
+def _current_value(cfg: DictConfig, key: str) -> Any:
+    value = OmegaConf.select(cfg, key, default=_MISSING)
+    if value is not _MISSING:
+        return value
+    parent_key, _, name = key.rpartition(".")
+    parent = OmegaConf.select(cfg, parent_key)
+    known = [str(known) for known in parent] if isinstance(parent, DictConfig) else []
+    if "_target_" in known:  # An argument that the config leaves at its default.
+        target = locate(parent._target_) if isinstance(parent._target_, str) else parent._target_
+        if callable(target) and name in (parameters := inspect.signature(target).parameters):
+            default = parameters[name].default
+            return None if default is inspect.Parameter.empty else default
+    hint = "".join(f"; did you mean {close}?" for close in difflib.get_close_matches(name, known, 1))
+    raise InputError(f"unknown config key {key}{hint}")
+
+
+def _parse(key: str, text: str, current: Any) -> Any:
+    """Text stays text where the config has text, so that a folder may be called 2024 or a,b."""
+    if text.lower() in ("null", "none") and not isinstance(current, int | float):
+        return None
+    if isinstance(current, str) or key.endswith(("dataset", "init_checkpoint")):
+        return text.replace("${", "\\${")
+    value = OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"]))["value"]  # type: ignore[call-overload, index]
+    wanted = int if key.endswith(_WHOLE_NUMBERS) else type(current) if isinstance(current, bool) else int | float
+    if key.endswith(_WHOLE_NUMBERS) or (isinstance(current, int | float) and not key.endswith("input_size")):
+        if not isinstance(value, wanted):
+            kind = {int: "a whole number", bool: "true or false"}.get(wanted, "a number")  # type: ignore[call-overload]
+            raise InputError(f"{key}={text}: expected {kind}")
+    return value

@@ -1,0 +1,50 @@
+"""A run's output folder."""
+
+import json
+from pathlib import Path
+
+import yaml
+
+from aqfnet_d2.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from aqfnet_d2.errors import InputError
+from aqfnet_d2.files import replacing, write_json
+
+LAST, BEST, FINAL = "model_last.pth", "model_best.pth", "model_final.pth"
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+
+    def checkpoint_to_resume(self, resume: bool) -> Checkpoint | None:
+        """None for a fresh start, which is refused if it would overwrite an earlier run."""
+        if resume and (self.path / LAST).exists():
+            return read_checkpoint(self.path / LAST)
+        # A run that was killed between its first best and its first resumable checkpoint may start again.
+        for name in (FINAL,) if resume else (LAST, FINAL, BEST):
+            if (self.path / name).exists():
+                advice = f"there is no {LAST} to resume from" if resume else "add --resume to go on with it"
+                raise InputError(
+                    f"{self.path / name} is from an earlier run: {advice}, or choose another output folder"
+                )
+        return None
+
+    def save(self, name: str, checkpoint: Checkpoint) -> None:
+        write_checkpoint(checkpoint, self.path / name)
+
+    def save_scores(self, scores: dict[str, dict[str, float]]) -> None:
+        write_json(self.path / "scores.json", scores)
+
+    def save_predictor_config(self, device: str) -> None:
+        """A yacs config with stock keys only, for `DefaultPredictor` and SAHI. The model does the one resize."""
+        model = {"META_ARCHITECTURE": "AQFNet", "WEIGHTS": str((self.path / BEST).resolve()), "DEVICE": device}
+        config = {"VERSION": 2, "MODEL": model, "INPUT": {"FORMAT": "BGR", "MIN_SIZE_TEST": 0}}
+        with replacing(self.path / "predictor.yaml") as file:
+            yaml.safe_dump(config, file, encoding="utf-8")
+
+    def forget_metrics_from(self, step: int) -> None:
+        """Drops the lines of steps that are about to be run again, and a line that a crash cut short."""
+        path = self.path / "metrics.json"
+        lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
+        with replacing(path) as file:
+            file.writelines(line for line in lines if line.endswith(b"}\n") and json.loads(line)["iteration"] < step)

@@ -1,0 +1,125 @@
+"""One training step, in the parts that a GPU replays and the host work between them.
+
+    forward (graph) → matching (host) → loss and backward (graph) → all-reduce → update (graph)
+
+Nothing in a graph depends on the number of objects, so a run captures each of them once.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from detectron2.utils import comm
+from torch import Tensor
+
+from aqfnet_d2.engine.ema import EMA
+from aqfnet_d2.engine.guard import OverflowGuard
+from aqfnet_d2.modeling import AQFNet
+from aqfnet_d2.modeling.losses import Supervision
+from aqfnet_d2.modeling.replay import GraphPool, Replay
+from aqfnet_d2.modeling.structures import NoisedQueries, Outputs, Targets
+
+
+class TrainStep:
+    """`optimizer` must be one of PyTorch's fused ones: those can skip a step without reading the device."""
+
+    def __init__(
+        self,
+        model: AQFNet,
+        optimizer: torch.optim.Optimizer,
+        ema: EMA,
+        *,
+        clip_norm: float,
+        dtype: torch.dtype = torch.float32,
+        graphed: bool = False,
+        compiler: Callable[[Any], Any] = lambda module: module,
+    ) -> None:
+        self.model = model.train()
+        self.optimizer = optimizer
+        self.ema = ema
+        self.clip_norm = clip_norm
+        self.dtype = dtype
+        self.device = model.device
+        self.objects_without_query = 0
+        self.guard = OverflowGuard(model, self.device, scales_loss=dtype == torch.float16)
+        self.detector, self.criterion = compiler(model.detector), compiler(model.criterion)
+
+        self.parameters: list[Tensor] = [p for group in optimizer.param_groups for p in group["params"]]
+        self.flat_gradient, self.gradients = _lay_gradients_end_to_end(self.parameters)
+        self.base_rates = [float(group["lr"]) for group in optimizer.param_groups]
+        for group, rate in zip(optimizer.param_groups, self.base_rates, strict=True):
+            group.update(lr=torch.tensor(rate, device=self.device), capturable=self.device.type == "cuda")
+
+        pool = GraphPool(self.device) if graphed else None
+        self.parts = [Replay(part, self.device, pool) for part in (self.forward, self.backward, self.update)]
+
+    def __call__(
+        self, images: Tensor, targets: Targets, rate_factor: float, rng: np.random.Generator
+    ) -> dict[str, Tensor]:
+        """Returns the losses and other figures, on the device. The next step overwrites them."""
+        forward, backward, update = self.parts
+        noised, denoised = self.model.criterion.noise(targets, self.model.detector.decoder.num_classes, rng)
+        outputs = forward(images, noised)
+        supervision = self.model.criterion.supervise(outputs, targets, denoised)
+        self.objects_without_query += len(targets.classes) - int((supervision.ordinary.classes[0] >= 0).sum())
+        figures = backward(supervision)
+        if comm.get_world_size() > 1:
+            dist.all_reduce(self.flat_gradient.div_(comm.get_world_size()))
+        for group, rate in zip(self.optimizer.param_groups, self.base_rates, strict=True):
+            group["lr"].fill_(rate * rate_factor)
+        return figures | update()
+
+    def forward(self, images: Tensor, noised: NoisedQueries | None) -> Outputs:
+        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32, cache_enabled=False):
+            self._outputs: Outputs = self.detector(images, noised)
+        return self._outputs
+
+    def backward(self, supervision: Supervision) -> dict[str, Tensor]:
+        losses = self.criterion(self._outputs, supervision)
+        total = torch.stack(list(losses.values())).sum()
+        gradients = torch.autograd.grad(self.guard.scaled(total), self.parameters, materialize_grads=True)
+        torch._foreach_copy_(self.gradients, gradients)
+        figures = {"total_loss": total, **losses, "queries": self._outputs.ordinary.active.sum(1).float().mean()}
+        return {name: value.detach() for name, value in figures.items()}
+
+    @torch.no_grad()
+    def update(self) -> dict[str, Tensor]:
+        norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(self.gradients))) / self.guard.scale
+        good = norm.isfinite()
+        # A fused optimiser divides by `grad_scale`, which here clips too, and does nothing if `found_inf`.
+        divisor = self.guard.scale * (norm / self.clip_norm).clamp(min=1)
+        vars(self.optimizer).update(grad_scale=divisor, found_inf=(~good).float())
+        self.optimizer.step()
+        self.guard.settle(good)
+        self.ema.update(good.float())
+        return {"gradient_norm": norm}
+
+    def state_dict(self) -> dict[str, Any]:
+        """All but the averaged weights, which a checkpoint holds anyway."""
+        return {
+            "weights": self.model.state_dict(),
+            "moments": self.optimizer.state_dict()["state"],
+            "guard": self.guard.state_dict(),
+            "ema_updates": self.ema.updates,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.model.load_state_dict(state["weights"])
+        # The rates and decays are the config's, not the checkpoint's.
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state["moments"]})
+        self.guard.load_state_dict(state["guard"])
+        self.guard.accept_statistics()
+        self.guard.bad_streak.zero_()
+        self.ema.updates.copy_(state["ema_updates"])
+
+
+def _lay_gradients_end_to_end(parameters: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+    """Gives each parameter a `grad` in one buffer, which has a fixed address and takes one all-reduce."""
+    sizes = [-(-p.numel() // 16) * 16 for p in parameters]  # Aligned starts keep the vectorised kernels in use.
+    flat = parameters[0].new_zeros(sum(sizes))
+    views = [part.as_strided(p.shape, p.stride()) for p, part in zip(parameters, flat.split(sizes), strict=True)]
+    for parameter, view in zip(parameters, views, strict=True):
+        parameter.grad = view
+    return flat, views

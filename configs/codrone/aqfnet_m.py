@@ -1,0 +1,8 @@
+"""AQF-Net-M on CODrone, with the paper's recipe."""
+
+from ..visdrone.aqfnet_m import dataloader, lr_multiplier, model, optimizer, train
+
+model.decoder.num_classes = 12
+dataloader.train.dataset = "codrone_train"
+dataloader.test.dataset = "codrone_val"
+train.output_dir = "output/codrone/aqfnet_m"

@@ -1,0 +1,49 @@
+"""The paper's recipe. Periods and schedules are in epochs, except the warm-ups and the log."""
+
+from detectron2.config import LazyCall as L
+
+from aqfnet_d2.data import Augmentation
+from aqfnet_d2.engine import FlatCosine, adamw
+
+dataloader = dict(
+    train=dict(
+        dataset="visdrone_train",  # A registered name, or the path of a folder or label file.
+        batch_size=8,  # Over all devices.
+        augmentation=L(Augmentation)(
+            strong_epochs=72,
+            colour=0.5,
+            zoom_out=0.5,
+            max_zoom_out=4.0,
+            crop=0.8,
+            jitter=0.6,
+            jitter_range=[0.75, 1.25],
+            flip=0.5,
+        ),
+        workers=None,
+        cache_gb=None,
+    ),
+    # With None: the val split under the training path, or a tenth of train that is held out.
+    test=dict(dataset="visdrone_val", batch_size=8),
+)
+
+optimizer = L(adamw)(lr=2e-4, backbone_lr=2e-5, weight_decay=1e-4, betas=[0.9, 0.999])
+
+lr_multiplier = L(FlatCosine)(warmup_steps=500, flat_epochs=40, decay_end_epochs=72, final=0.5)
+
+train = dict(
+    output_dir="output/run",
+    init_checkpoint=None,  # Our checkpoint; or a folder or hub name of a D-FINE or of a timm backbone.
+    epochs=80,
+    seed=0,
+    clip_norm=0.1,
+    ema=dict(decay=0.9999, warmup_steps=1000),
+    eval_period=1,
+    checkpoint_period=1,
+    log_period=20,
+    best_metric="coco_100/AP",
+    device="auto",
+    precision="auto",
+    cuda_graphs=True,
+    cudnn_benchmark=True,
+    compile=None,  # None: on a GPU, for runs long enough to repay it.
+)
