@@ -22,6 +22,21 @@ def fuse(module: nn.Module) -> nn.Module:
     return module.fused() if isinstance(module, Fusable) else module
 
 
+class _ChannelsLastGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(context: object, x: Tensor) -> Tensor:
+        return x.view_as(x)
+
+    @staticmethod
+    def backward(context: object, gradient: Tensor) -> Tensor:  # type: ignore[override]
+        return gradient.contiguous(memory_format=torch.channels_last)
+
+
+def channels_last_gradient(x: Tensor) -> Tensor:
+    """The identity. Slicing and sampling give gradients in other layouts, which slow every layer they then reach."""
+    return _ChannelsLastGradient.apply(x) if x.requires_grad else x
+
+
 class ConvNorm(Fusable):
     """Convolution, BatchNorm and, if `act`, SiLU."""
 
@@ -34,7 +49,7 @@ class ConvNorm(Fusable):
         self.act = nn.SiLU() if act else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.act(self.norm(self.conv(x)))
+        return channels_last_gradient(self.act(self.norm(self.conv(x))))
 
     def fused(self) -> nn.Module:
         conv = fuse_conv_bn_eval(self.conv, self.norm)
@@ -60,7 +75,14 @@ class MLP(nn.Module):
 def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, mask: Tensor | None = None) -> Tensor:
     """Multi-head attention: (B, N, C) queries on (B, M, C) keys and values. `mask` is (B, 1, N or 1, M)."""
     query, key, value = (x.unflatten(2, (heads, -1)).transpose(1, 2) for x in (query, key, value))
-    return F.scaled_dot_product_attention(query, key, value, mask).transpose(1, 2).flatten(2)
+    if query.is_cpu and query.dtype == torch.bfloat16:  # The fused kernel takes three times as long here.
+        scores = (query * query.shape[-1] ** -0.5) @ key.mT
+        if mask is not None:
+            scores += torch.where(mask, 0, -torch.inf).to(scores.dtype)
+        attended = scores.softmax(-1) @ value
+    else:
+        attended = F.scaled_dot_product_attention(query, key, value, mask)
+    return attended.transpose(1, 2).flatten(2)
 
 
 class SelfAttention(nn.Module):
@@ -82,7 +104,7 @@ class SelfAttention(nn.Module):
 
 def to_tokens(x: Tensor) -> Tensor:
     """(B, C, H, W) to (B, H·W, C). A view, for a channels-last map."""
-    return x.flatten(2).transpose(1, 2)
+    return x.permute(0, 2, 3, 1).flatten(1, 2)
 
 
 def to_map(tokens: Tensor, height: int, width: int) -> Tensor:

@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from aqfnet_d2.modeling.architecture import component
+from aqfnet_d2.modeling.layers import to_tokens
 
 
 @component
@@ -17,4 +18,4 @@ class CCM(nn.Module):
 
     def forward(self, p3: Tensor) -> tuple[Tensor, Tensor]:
         density = self.block(self.encoding(p3))
-        return density, self.classifier(density.mean((2, 3))).float()
+        return density, self.classifier(to_tokens(density).mean(1)).float()

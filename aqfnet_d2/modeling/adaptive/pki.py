@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from aqfnet_d2.modeling.architecture import component
-from aqfnet_d2.modeling.depthwise import DepthwiseConv, depthwise_conv
+from aqfnet_d2.modeling.depthwise import DepthwiseConv, depthwise_conv, plain_depthwise
 from aqfnet_d2.modeling.layers import ConvNorm, Fusable
 
 _KERNELS = (3, 5, 7, 9, 11)
@@ -29,9 +29,7 @@ class MultiKernelConv(Fusable):
         return depthwise_conv(x, *self.summed_kernel())
 
     def fused(self) -> nn.Module:
-        conv = DepthwiseConv(self.channels, _KERNELS[-1])
-        conv.weight, conv.bias = map(nn.Parameter, self.summed_kernel())
-        return conv
+        return plain_depthwise(*self.summed_kernel())
 
 
 class BoxBlur(nn.Module):
@@ -68,4 +66,4 @@ class PKIBlock(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = self.entry(x)
         y = self.multi_kernel(x)
-        return self.exit(torch.addcmul(y, y, self.anchor_attention(x)))
+        return self.exit(y + y * self.anchor_attention(x))

@@ -7,13 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from aqfnet_d2.modeling.layers import channels_last_gradient
+
 
 def split_heads(features: list[Tensor], heads: int) -> list[Tensor]:
     """(B, C, H, W) to (B·heads, C/heads, H, W), in fp32: half precision would misplace samples by whole pixels."""
-    return [
-        f.to(torch.float32, memory_format=torch.contiguous_format).unflatten(1, (heads, -1)).flatten(0, 1)
-        for f in features
-    ]
+    planar = [channels_last_gradient(f).to(torch.float32, memory_format=torch.contiguous_format) for f in features]
+    return [f.unflatten(1, (heads, -1)).flatten(0, 1) for f in planar]
 
 
 class DeformableAttention(nn.Module):

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from aqfnet_d2.modeling.layers import ConvNorm, Fusable
+from aqfnet_d2.modeling.layers import ConvNorm, Fusable, channels_last_gradient
 
 
 class RepConv(Fusable):
@@ -50,5 +50,6 @@ class FusionBlock(nn.Module):
 
     def forward(self, resized: Tensor, level: Tensor) -> Tensor:
         halves = self.entry(torch.cat([resized, level], 1))
-        first = self.first(halves.chunk(2, 1)[1].contiguous(memory_format=torch.channels_last))
+        second_half = channels_last_gradient(halves).chunk(2, 1)[1]
+        first = self.first(second_half.contiguous(memory_format=torch.channels_last))
         return self.exit(torch.cat([halves, first, self.second(first)], 1))

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from aqfnet_d2.modeling.architecture import component
 from aqfnet_d2.modeling.depthwise import DepthwiseConv
-from aqfnet_d2.modeling.layers import channel_mean_and_max
+from aqfnet_d2.modeling.layers import channel_mean_and_max, to_tokens
 
 
 class BSA(nn.Module):
@@ -25,7 +25,7 @@ class BSA(nn.Module):
 
     def forward(self, a0: Tensor, a1: Tensor, a2: Tensor) -> Tensor:
         s = a0 + a1 + a2
-        z = self.squeeze(s.mean((2, 3)))
+        z = self.squeeze(to_tokens(s).mean(1))
         c0, c1, c2 = (expand(z).sigmoid().to(s.dtype)[:, :, None, None] for expand in self.expansions)
         p0, p1, p2 = self.spatial(channel_mean_and_max(s)).sigmoid().split(1, 1)
         return a0 * c0 * p0 + a1 * c1 * p1 + a2 * c2 * p2

@@ -1,15 +1,18 @@
 """Any timm network as a Detectron2 backbone."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import timm
 from detectron2.modeling import Backbone
+from timm.models.hgnet import LearnableAffineBlock
 from torch import Tensor, nn
 from torch.fx.experimental.optimization import fuse as fuse_traced
 from torch.fx.proxy import TraceError
 
 from aqfnet_d2.errors import InputError
 from aqfnet_d2.modeling.architecture import component
+from aqfnet_d2.modeling.depthwise import DepthwiseConv
 from aqfnet_d2.modeling.layers import Fusable
 
 
@@ -27,7 +30,7 @@ class TimmBackbone(Backbone, Fusable):
         levels = body.feature_info
         if levels.reduction() != list(strides):
             raise InputError(f"backbone {name} ends in strides {levels.reduction()}, not {list(strides)}")
-        self.body: nn.Module = body
+        self.body: nn.Module = _with_quicker_layers(body)
         self._out_features = [f"c{stride.bit_length() - 1}" for stride in strides]
         self._out_feature_channels = dict(zip(self._out_features, levels.channels(), strict=True))
         self._out_feature_strides = dict(zip(self._out_features, strides, strict=True))
@@ -36,8 +39,28 @@ class TimmBackbone(Backbone, Fusable):
         return dict(zip(self._out_features, self.body(images), strict=True))
 
     def fused(self) -> nn.Module:
-        try:
+        with suppress(TraceError, TypeError):  # Networks that branch on shapes cannot be traced, and run as they are.
             self.body = fuse_traced(self.body, inplace=True)
-        except (TraceError, TypeError):
-            pass  # Networks that branch on shapes cannot be traced; they run as they are.
         return self
+
+
+class _Affine(LearnableAffineBlock):
+    """HGNetv2's scale and bias, without turning a half-precision map into fp32."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x * self.scale.to(x.dtype)).add_(self.bias.to(x.dtype))
+
+
+def _with_quicker_layers(module: nn.Module) -> nn.Module:
+    """Swaps in equal layers, with the same tensors under the same names."""
+    if isinstance(module, LearnableAffineBlock):
+        return _Affine()
+    if type(module) is nn.Conv2d and module.groups == module.in_channels == module.out_channels:
+        side = module.kernel_size[0]
+        if (module.kernel_size, module.padding, module.stride) == ((side, side), (side // 2, side // 2), (1, 1)):
+            conv = DepthwiseConv(module.groups, side)
+            conv.weight, conv.bias = module.weight, module.bias
+            return conv
+    for name, child in module.named_children():
+        setattr(module, name, _with_quicker_layers(child))
+    return module
