@@ -12,16 +12,22 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], ahead: int) -> Iterator[Result]:
-    """Like `map`, with up to `ahead` results made while the caller works on earlier ones."""
-    with ThreadPoolExecutor(max(1, min(ahead, torch.get_num_threads(), 16))) as pool:
-        pending: deque[Future[Result]] = deque()
+def map_ahead(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    ahead: int,
+    weigh: Callable[[Item], float] = lambda item: 1,
+    threads: int | None = None,
+) -> Iterator[Result]:
+    """Like `map`, with results of a total weight up to `ahead` made while the caller works on earlier ones."""
+    with ThreadPoolExecutor(threads or min(torch.get_num_threads(), 16)) as pool:
+        pending: deque[tuple[Future[Result], float]] = deque()
         for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
+            pending.append((pool.submit(function, item), weigh(item)))
+            while len(pending) > 1 and sum(weight for _, weight in pending) > ahead:
+                yield pending.popleft()[0].result()
         while pending:
-            yield pending.popleft().result()
+            yield pending.popleft()[0].result()
 
 
 def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

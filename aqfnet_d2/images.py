@@ -1,5 +1,7 @@
 """The one image reader. Whatever comes in, an upright 8-bit BGR picture (H, W, 3) comes out."""
 
+import math
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -74,3 +76,12 @@ def load_picture(image: np.ndarray | str | Path) -> np.ndarray:
     if isinstance(image, str | Path):
         return read_image(image)
     raise InputError(f"an image must be a path or a NumPy array, not {type(image).__name__}")
+
+
+def memory_weight(image: object) -> float:
+    """1 for an ordinary frame and more for a huge one, so that fewer of those are decoded ahead."""
+    pixels = image.size / 3 if isinstance(image, np.ndarray) else 0
+    if isinstance(image, str | Path):
+        with suppress(InputError):  # Reading it will report that.
+            pixels = math.prod(read_header(image)[:2])
+    return max(1, pixels / 4e6)

@@ -1,4 +1,4 @@
-"""The paper's three data sets, under `$DETECTRON2_DATASETS` (default `./datasets`). Nothing is read until it is used."""
+"""The paper's three data sets, under `$DETECTRON2_DATASETS` (default `./datasets`). They are read on first use."""
 
 from functools import partial
 
@@ -7,7 +7,10 @@ from aqfnet_d2.datasets.readers import visdrone
 from aqfnet_d2.datasets.records import Split
 from aqfnet_d2.errors import InputError
 
-CODRONE_CLASSES = ["car", "people", "motor", "truck", "traffic-sign", "traffic-light", "boat", "bus", "bicycle", "tricycle", "ship", "bridge"]
+CODRONE_CLASSES = [
+    *("car", "people", "motor", "truck", "traffic-sign", "traffic-light"),
+    *("boat", "bus", "bicycle", "tricycle", "ship", "bridge"),
+]
 
 
 def _load(folder: str, split: str) -> Split:

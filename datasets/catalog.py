@@ -66,8 +66,8 @@ def load_split(source: str | Path, split: str, or_only: bool = True) -> Split:
 
 
 def load_train_and_val(train: str | Path, val: str | Path | None) -> tuple[Split, Split]:
-    """Without `val`, it is the val split under `train`'s path, or else a part of train that is held out."""
-    if val is not None:
+    """Without `val`: NAME_val for NAME_train, the val split under a path, or else a part of train that is held out."""
+    if val := val or _registered_val(train):
         return load_split(train, "train"), load_split(val, "val")
     if train in DatasetCatalog:
         return hold_out(load_split(train, "train"))
@@ -76,6 +76,24 @@ def load_train_and_val(train: str | Path, val: str | Path | None) -> tuple[Split
     if "val" in dataset.splits and len(dataset.splits) > 1:
         return train_split, _pick(dataset, "val", train, or_only=False)
     return hold_out(train_split)
+
+
+def load_val(train: str | Path) -> Split:
+    """What a run on `train` validates on. A registered val split is read without its training images."""
+    val = _registered_val(train)
+    return load_split(val, "val") if val else load_train_and_val(train, None)[1]
+
+
+def load_for_scoring(source: str | Path, split: str | None) -> Split:
+    """The split "holdout" is the part that training holds out of data that has no val split."""
+    if split == "holdout":
+        return hold_out(load_split(source, "train"))[1]
+    return load_split(source, split or "val", or_only=split is None)
+
+
+def _registered_val(train: str | Path) -> str | None:
+    val = f"{train}".removesuffix("train") + "val"
+    return val if train in DatasetCatalog and val in DatasetCatalog else None
 
 
 def _read_and_report(path: str | Path) -> Dataset:

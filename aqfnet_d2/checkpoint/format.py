@@ -20,6 +20,7 @@ class Checkpoint:
     architecture: dict[str, Any]  # From `modeling.architecture.describe`; has the input size and the classes.
     weights: dict[str, Tensor]  # The EMA weights.
     threshold: float | None = None
+    frame_size: list[int] | None = None  # The height and width of a typical training image, before resizing.
     training: dict[str, Any] | None = None  # What `--resume` needs.
     source: str = "checkpoint"  # For messages.
 
@@ -30,6 +31,7 @@ def write_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
         "architecture": checkpoint.architecture,
         "model": checkpoint.weights,  # Where Detectron2's checkpointer looks.
         "threshold": checkpoint.threshold,
+        "frame_size": checkpoint.frame_size,
         "training": checkpoint.training,
     }
     buffer = io.BytesIO()  # Writing to a file, torch would hide a full disk behind an assertion of its own.
@@ -52,6 +54,5 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
         raise InputError(f"{path}: not an aqfnet-d2 checkpoint")
     if content["format_version"] != FORMAT_VERSION:
         raise InputError(f"{path}: checkpoint format {content['format_version']} needs a newer aqfnet-d2")
-    return Checkpoint(
-        content["architecture"], content["model"], content.get("threshold"), content.get("training"), str(path)
-    )
+    optional = {key: content.get(key) for key in ("threshold", "frame_size", "training")}
+    return Checkpoint(content["architecture"], content["model"], **optional, source=str(path))

@@ -19,7 +19,7 @@ def read_record(record: Record) -> np.ndarray:
 
 
 class ImageCache:
-    """Keeps the first images that fit in `budget` bytes. Each epoch reads every image once, so evicting gains nothing."""
+    """Keeps the first images that fit in `budget` bytes. An epoch reads each image once: evicting gains nothing."""
 
     def __init__(self, records: Sequence[Record], budget: int) -> None:
         self.records = records

@@ -96,6 +96,7 @@ class TrainLoader(Dataset[Batch]):
                 num_workers=workers,
                 collate_fn=_as_it_is,
                 pin_memory=on_gpu,
+                generator=torch.Generator(),  # Leaves torch's own random stream as a resumed run would find it.
                 worker_init_fn=_start_worker,
                 multiprocessing_context="fork" if workers else None,  # The cache is inherited.
             )

@@ -62,6 +62,11 @@ def apply_overrides(cfg: DictConfig, overrides: Sequence[str]) -> DictConfig:
     return cfg
 
 
+def as_text(value: object) -> str:
+    """Escaped, so that OmegaConf does not read "${...}" in it as an instruction."""
+    return str(value).replace("${", "\\${")
+
+
 def _current_value(cfg: DictConfig, key: str) -> Any:
     value = OmegaConf.select(cfg, key, default=_MISSING)
     if value is not _MISSING:
@@ -83,11 +88,18 @@ def _parse(key: str, text: str, current: Any) -> Any:
     if text.lower() in ("null", "none") and not isinstance(current, int | float):
         return None
     if isinstance(current, str) or key.endswith(("dataset", "init_checkpoint")):
-        return text.replace("${", "\\${")
+        return as_text(text)
     value = OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"]))["value"]  # type: ignore[call-overload, index]
-    wanted = int if key.endswith(_WHOLE_NUMBERS) else type(current) if isinstance(current, bool) else int | float
-    if key.endswith(_WHOLE_NUMBERS) or (isinstance(current, int | float) and not key.endswith("input_size")):
-        if not isinstance(value, wanted):
-            kind = {int: "a whole number", bool: "true or false"}.get(wanted, "a number")  # type: ignore[call-overload]
-            raise InputError(f"{key}={text}: expected {kind}")
+    if key.endswith(_WHOLE_NUMBERS):
+        fits, expected = type(value) is int, "a whole number"
+    elif isinstance(current, bool) or key == "train.compile":
+        fits, expected = isinstance(value, bool), "true or false"
+    elif isinstance(current, int | float) or key.endswith("cache_gb"):
+        fits, expected = type(value) in (int, float) or key == "model.input_size", "a number"
+    elif OmegaConf.is_config(current):
+        fits, expected = isinstance(value, list | dict), "a list, a dict or null"
+    else:
+        return value
+    if not fits:
+        raise InputError(f"{key}={text}: expected {expected}")
     return value

@@ -118,7 +118,9 @@ class EvaluateAndSave(HookBase):
 
     def _checkpoint(self) -> Checkpoint:
         model = self.trainer.step.ema.model
-        return Checkpoint(describe(model), model.state_dict(), self.threshold)
+        records = sorted(self.trainer.loader.records, key=lambda record: record.width * record.height)
+        typical = records[len(records) // 2]
+        return Checkpoint(describe(model), model.state_dict(), self.threshold, [typical.height, typical.width])
 
     def _training_state(self) -> dict[str, Any]:
         return {

@@ -13,7 +13,8 @@ from omegaconf import DictConfig
 
 from aqfnet_d2.checkpoint import Checkpoint, read_checkpoint, read_start
 from aqfnet_d2.console import reporting_errors, start_logging
-from aqfnet_d2.datasets.catalog import load_split, load_train_and_val
+from aqfnet_d2.datasets.catalog import load_split, load_train_and_val, load_val
+from aqfnet_d2.datasets.records import Split
 from aqfnet_d2.engine.config import load_config
 from aqfnet_d2.engine.evaluation import evaluate, save_evaluation
 from aqfnet_d2.engine.launch import Cluster, launch
@@ -39,14 +40,21 @@ def main(argv: Sequence[str] | None = None) -> None:
         run(cfg, resume=args.resume, eval_only=args.eval_only, cluster=cluster)
 
 
-def run(cfg: DictConfig, *, resume: bool = False, eval_only: bool = False, cluster: Cluster | None = None) -> None:
-    """Train, or only evaluate, on every device of `cluster`."""
+def run(
+    cfg: DictConfig,
+    *,
+    resume: bool = False,
+    eval_only: bool = False,
+    cluster: Cluster | None = None,
+    splits: tuple[Split, Split] | None = None,
+) -> None:
+    """Train, or only evaluate, on every device of `cluster`. `splits` are the config's, if they are read already."""
     # cloudpickle carries classes that the config file itself defines.
-    job = partial(_run_on_device, cloudpickle.dumps(cfg), resume, eval_only)
+    job = partial(_run_on_device, cloudpickle.dumps(cfg), resume, eval_only, splits)
     launch(job, cluster or Cluster(), on_gpu=pick_device(cfg.train.device).type == "cuda")
 
 
-def _run_on_device(pickled_cfg: bytes, resume: bool, eval_only: bool) -> None:
+def _run_on_device(pickled_cfg: bytes, resume: bool, eval_only: bool, splits: tuple[Split, Split] | None) -> None:
     cfg = cloudpickle.loads(pickled_cfg)
     folder = RunFolder(cfg.train.output_dir)
     resumed = None if eval_only else folder.checkpoint_to_resume(resume)
@@ -58,7 +66,8 @@ def _run_on_device(pickled_cfg: bytes, resume: bool, eval_only: bool) -> None:
     if eval_only:
         _evaluate_only(cfg, _weights_to_evaluate(cfg, folder.path, resume))
     else:
-        train(cfg, *load_train_and_val(cfg.dataloader.train.dataset, cfg.dataloader.test.dataset), resumed)
+        splits = splits or load_train_and_val(cfg.dataloader.train.dataset, cfg.dataloader.test.dataset)
+        train(cfg, *splits, resumed)
 
 
 def _weights_to_evaluate(cfg: DictConfig, folder: Path, resume: bool) -> Checkpoint:
@@ -79,7 +88,7 @@ def _evaluate_only(cfg: DictConfig, checkpoint: Checkpoint) -> None:
     check_normalisation(model, checkpoint)
     logger.info(f"Evaluating {checkpoint.source}.")
     train_source, val_source = cfg.dataloader.train.dataset, cfg.dataloader.test.dataset
-    split = load_split(val_source, "val") if val_source else load_train_and_val(train_source, None)[1]
+    split = load_split(val_source, "val") if val_source else load_val(train_source)
     split = split.with_classes(model.class_names, model.class_ids)
     if evaluation := evaluate(model.to(pick_device(cfg.train.device)), split, cfg.dataloader.test.batch_size):
         save_evaluation(evaluation, split, Path(cfg.train.output_dir) / "inference")

@@ -103,6 +103,7 @@ class TrainStep:
             "moments": self.optimizer.state_dict()["state"],
             "guard": self.guard.state_dict(),
             "ema_updates": self.ema.updates,
+            "rng": torch.get_rng_state(),  # For modules that draw random numbers of their own.
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -113,6 +114,7 @@ class TrainStep:
         self.guard.accept_statistics()
         self.guard.bad_streak.zero_()
         self.ema.updates.copy_(state["ema_updates"])
+        torch.set_rng_state(state["rng"])
 
 
 def _lay_gradients_end_to_end(parameters: list[Tensor]) -> tuple[Tensor, list[Tensor]]:

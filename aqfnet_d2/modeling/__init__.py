@@ -1,8 +1,9 @@
 """The network and its loss. Each module that the paper names is in a file of that name."""
 
 from .adaptive import CCM, CGFE, AdaptiveQueries, PKIBlock
+from .alternatives import DilatedCounter, InceptionNeXtBlock, KernelChain
 from .decoder import Decoder
-from .encoder import AIFI, FQSA, LREA, HybridEncoder, TimmBackbone
+from .encoder import AIFI, FQSA, LREA, HybridEncoder, SDBConv, TimmBackbone
 from .losses import Criterion, Denoising, HungarianMatcher
 from .meta_arch import AQFNet
 
@@ -17,8 +18,12 @@ __all__ = [
     "Criterion",
     "Decoder",
     "Denoising",
+    "DilatedCounter",
     "HungarianMatcher",
     "HybridEncoder",
+    "InceptionNeXtBlock",
+    "KernelChain",
     "PKIBlock",
+    "SDBConv",
     "TimmBackbone",
 ]

@@ -56,15 +56,19 @@ def describe(value: Any) -> Any:
     return value
 
 
-def rebuild(description: Any) -> Any:
+def rebuild(description: Any, make: Callable[..., Any] = lambda cls, **arguments: cls(**arguments)) -> Any:
+    """`make` is called with each component's class and arguments. By default it calls the class."""
     if isinstance(description, list):
-        return [rebuild(item) for item in description]
+        return [rebuild(item, make) for item in description]
     if not isinstance(description, dict):
         return description
-    arguments = {key: rebuild(item) for key, item in description.items()}
-    name = arguments.pop("component", None)
-    if name is None:
-        return arguments
+    if "_target_" in description:
+        raise InputError("it names code to run")
+    arguments = {key: rebuild(item, make) for key, item in description.items() if key != "component"}
+    return make(_class_named(description["component"]), **arguments) if "component" in description else arguments
+
+
+def _class_named(name: str) -> type[nn.Module]:
     if name not in _COMPONENTS:
         raise InputError(f"unknown component {name!r}: import the module that defines it first")
-    return _COMPONENTS[name](**arguments)
+    return _COMPONENTS[name]

@@ -19,7 +19,7 @@ def from_corners(corners: Tensor) -> Tensor:
 
 def logit(x: Tensor) -> Tensor:
     x = x.clamp(0, 1)
-    return (x.clamp(min=1e-5) / (1 - x).clamp(min=1e-5)).log()
+    return x.clamp(min=1e-5).log() - (1 - x).clamp(min=1e-5).log()  # Their ratio would overflow fp16.
 
 
 def iou_and_giou(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:

@@ -4,5 +4,4 @@ from ..visdrone.aqfnet_s import dataloader, lr_multiplier, model, optimizer, tra
 
 model.decoder.num_classes = 12
 dataloader.train.dataset = "codrone_train"
-dataloader.test.dataset = "codrone_val"
 train.output_dir = "output/codrone/aqfnet_s"

@@ -22,8 +22,8 @@ dataloader = dict(
         workers=None,
         cache_gb=None,
     ),
-    # With None: the val split under the training path, or a tenth of train that is held out.
-    test=dict(dataset="visdrone_val", batch_size=8),
+    # None is the val split that goes with the training data or, if there is none, a held-out tenth of it.
+    test=dict(dataset=None, batch_size=8),
 )
 
 optimizer = L(adamw)(lr=2e-4, backbone_lr=2e-5, weight_decay=1e-4, betas=[0.9, 0.999])

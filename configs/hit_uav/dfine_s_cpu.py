@@ -11,7 +11,6 @@ model.input_size = 448
 dataloader.train.dataset = "datasets/hit-uav"
 dataloader.train.batch_size = 4
 dataloader.train.augmentation.strong_epochs = 0
-dataloader.test.dataset = None
 
 optimizer.backbone_lr = 1e-4
 lr_multiplier.warmup_steps = 100

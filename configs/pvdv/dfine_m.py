@@ -4,5 +4,4 @@ from ..visdrone.dfine_m import dataloader, lr_multiplier, model, optimizer, trai
 
 model.decoder.num_classes = 4
 dataloader.train.dataset = "pvdv_train"
-dataloader.test.dataset = "pvdv_val"
 train.output_dir = "output/pvdv/dfine_m"

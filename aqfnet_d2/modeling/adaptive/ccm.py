@@ -8,11 +8,14 @@ from aqfnet_d2.modeling.layers import to_tokens
 
 @component
 class CCM(nn.Module):
-    """P3 (B, C, H, W) to the density map D, of the same shape, and logits (B, levels) for the object count."""
+    """P3 (B, C, H, W) to the density map D, of the same shape, and logits (B, levels) for the object count.
 
-    def __init__(self, *, channels: int, block: nn.Module | None, levels: int = 4) -> None:
+    `block` takes `encoded` channels, C by default, and gives C.
+    """
+
+    def __init__(self, *, channels: int, block: nn.Module | None, levels: int = 4, encoded: int | None = None) -> None:
         super().__init__()
-        self.encoding = nn.Sequential(nn.Conv2d(channels, channels, 1), nn.ReLU())
+        self.encoding = nn.Sequential(nn.Conv2d(channels, encoded or channels, 1), nn.ReLU())
         self.block = nn.Identity() if block is None else block
         self.classifier = nn.Linear(channels, levels)
 

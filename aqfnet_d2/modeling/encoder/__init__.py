@@ -3,7 +3,7 @@
 from .aifi import AIFI
 from .fqsa import FQSA
 from .hybrid_encoder import HybridEncoder
-from .lrea import LREA
+from .lrea import LREA, SDBConv
 from .timm_backbone import TimmBackbone
 
-__all__ = ["AIFI", "FQSA", "LREA", "HybridEncoder", "TimmBackbone"]
+__all__ = ["AIFI", "FQSA", "LREA", "HybridEncoder", "SDBConv", "TimmBackbone"]

@@ -31,32 +31,38 @@ class BSA(nn.Module):
         return a0 * c0 * p0 + a1 * c1 * p1 + a2 * c2 * p2
 
 
+@component
 class SDBConv(nn.Module):
     """Sparse Decomposed Broad Convolution: a 5×5 kernel, then two dilated strips, gate the input t."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, selective: bool = True) -> None:
         super().__init__()
         self.local = DepthwiseConv(channels, 5)
         self.horizontal = DepthwiseConv(channels, (1, 11), dilation=3)
         self.vertical = DepthwiseConv(channels, (11, 1), dilation=3)
-        self.bsa = BSA(channels)
+        self.bsa = BSA(channels) if selective else None
         self.mix = nn.Conv2d(channels, channels, 1)
 
     def forward(self, t: Tensor) -> Tensor:
         a0 = self.local(t)
-        return t * self.mix(self.bsa(a0, self.horizontal(a0), self.vertical(a0)))
+        a1, a2 = self.horizontal(a0), self.vertical(a0)
+        return t * self.mix(a0 + a1 + a2 if self.bsa is None else self.bsa(a0, a1, a2))
 
 
 @component
 class LREA(nn.Module):
-    """Large-kernel attention (LKA), then a convolutional feed-forward network (CFFN), each added with a scale λ."""
+    """Large-kernel attention (LKA), then a convolutional feed-forward network (CFFN), each added with a scale λ.
 
-    def __init__(self, *, channels: int, ffn_ratio: int = 4) -> None:
+    `large_kernel` takes the place of SDBConv in ablations.
+    """
+
+    def __init__(self, *, channels: int, ffn_ratio: int = 4, large_kernel: nn.Module | None = None) -> None:
         super().__init__()
         hidden = ffn_ratio * channels
+        large_kernel = SDBConv(channels) if large_kernel is None else large_kernel
         self.lka_norm = nn.BatchNorm2d(channels)
         self.lka = nn.Sequential(
-            nn.Conv2d(channels, channels, 1), nn.GELU(), SDBConv(channels), nn.Conv2d(channels, channels, 1)
+            nn.Conv2d(channels, channels, 1), nn.GELU(), large_kernel, nn.Conv2d(channels, channels, 1)
         )
         self.cffn_norm = nn.BatchNorm2d(channels)
         self.cffn = nn.Sequential(

@@ -1,0 +1,11 @@
+"""LREA alone, with Strip R-CNN's strips in the place of SDBConv."""
+
+from detectron2.config import LazyCall as L
+
+from aqfnet_d2 import modeling as M
+
+from .lrea import dataloader, lr_multiplier, model, optimizer, train
+
+for _lrea in model.backbone.context:
+    _lrea.large_kernel = L(M.KernelChain)(channels=256, kernels=[[5, 5, 1], [1, 19, 1], [19, 1, 1]])
+train.output_dir = "output/ablations/context_stripconv"
