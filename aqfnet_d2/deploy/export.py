@@ -1,0 +1,95 @@
+"""Writes a model as one ONNX file, and checks that file against PyTorch before it takes its name."""
+
+import json
+import logging
+import tempfile
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from aqfnet_d2.checkpoint import read_weights
+from aqfnet_d2.deploy.model_card import METADATA_KEY, ModelCard
+from aqfnet_d2.deploy.runtimes import import_extra, open_onnx
+from aqfnet_d2.errors import InputError
+from aqfnet_d2.files import replacing
+from aqfnet_d2.modeling.inference import FusedDetector
+from aqfnet_d2.modeling.loading import load_model
+from aqfnet_d2.modeling.postprocess import best_classes
+from aqfnet_d2.modeling.structures import Detections
+
+OPSET = 18
+TOLERANCE = 1e-3
+
+
+class _FromPixels(nn.Module):
+    def __init__(self, network: FusedDetector) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.network(images.float().permute(0, 3, 1, 2)))
+
+
+def export_onnx(weights: str | Path, out: str | Path, input_size: int | tuple[int, int] | None = None) -> float:
+    """Returns the typical difference from PyTorch in a row's box and score."""
+    out = Path(out)
+    if out.suffix != ".onnx":
+        raise InputError(f"{out}: the name must end in .onnx")
+    for module in ("onnxscript", "onnxruntime"):
+        import_extra(module, "export")
+    checkpoint = read_weights(weights)
+    model = load_model(checkpoint)
+    card = ModelCard.of(model, checkpoint, input_size)
+    network = _FromPixels(FusedDetector(model.detector, best_classes)).eval()
+    images = _test_images(card.input_size)
+
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        program = torch.onnx.export(
+            network,
+            (images[:2],),
+            input_names=["images"],
+            output_names=list(Detections._fields),
+            dynamic_shapes=[{0: "batch"}],
+            opset_version=OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    program.model.metadata_props[METADATA_KEY] = json.dumps(asdict(card))
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # Stack traces, with this machine's paths.
+    content = program.model_proto.SerializeToString()
+
+    with tempfile.TemporaryDirectory() as folder:
+        (trial := Path(folder) / out.name).write_bytes(content)
+        run = open_onnx(trial, "onnxruntime", "cpu", None).run
+    with torch.no_grad():
+        batches = (images[:1], images)
+        difference = max(_difference(Detections(*network(b)), run(b.permute(0, 3, 1, 2))) for b in batches)
+    if not difference <= TOLERANCE:
+        raise InputError(f"{weights}: the export differs from PyTorch by {difference:.2g}, so {out} was not written")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(out) as file:
+        file.write(content)
+    return difference
+
+
+def _test_images(size: tuple[int, int]) -> Tensor:
+    """(3, H, W, 3) of blotches at three scales. On a flat image all tokens tie, and either choice would be right."""
+    rng = np.random.default_rng(0)
+    coarse = [rng.integers(256, size=(size[0] // cell, size[1] // cell, 3), dtype=np.uint8) for cell in (4, 8, 16)]
+    return torch.from_numpy(np.stack([cv2.resize(image, size[::-1]) for image in coarse]))
+
+
+def _difference(expected: Detections, actual: Detections) -> float:
+    """Rows are compared as sets, and by their 90th percentile: a near-tie may swap a few queries for others."""
+    if not torch.equal(expected.counts, actual.counts):
+        return float("inf")
+    rows = [torch.cat([d.boxes, d.scores[..., None], d.classes[..., None]], -1) for d in (expected, actual)]
+    return float(torch.cdist(*rows, p=float("inf")).amin(2).quantile(0.9, 1).max())

@@ -1,0 +1,23 @@
+"""What a predictor must know about a model besides its weights. An ONNX file carries it as metadata."""
+
+from dataclasses import dataclass
+
+from aqfnet_d2.checkpoint import Checkpoint
+from aqfnet_d2.modeling import AQFNet
+from aqfnet_d2.modeling.resize import network_size
+
+METADATA_KEY = "aqfnet_d2"
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    class_names: list[str]
+    class_ids: list[int]
+    input_size: tuple[int, int]
+    threshold: float | None
+    frame_size: list[int] | None
+
+    @classmethod
+    def of(cls, model: AQFNet, checkpoint: Checkpoint, input_size: int | tuple[int, int] | None) -> "ModelCard":
+        size = model.input_size if input_size is None else network_size(input_size)
+        return cls(model.class_names, model.class_ids, size, checkpoint.threshold, checkpoint.frame_size)

@@ -1,0 +1,118 @@
+"""Opens weights on PyTorch, ONNX Runtime or OpenVINO. Each gives the same function from a batch to `Detections`."""
+
+import importlib
+import json
+import sys
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from aqfnet_d2.checkpoint import read_weights
+from aqfnet_d2.deploy.model_card import METADATA_KEY, ModelCard
+from aqfnet_d2.errors import InputError
+from aqfnet_d2.hardware import pick_device, pick_dtype
+from aqfnet_d2.modeling.inference import FusedDetector, InferenceRunner
+from aqfnet_d2.modeling.loading import load_model
+from aqfnet_d2.modeling.postprocess import best_classes
+from aqfnet_d2.modeling.structures import Detections
+
+ONNX_RUNTIMES = ("onnxruntime", "openvino")
+
+
+class Runtime(NamedTuple):
+    run: Callable[[Tensor], Detections]  # Takes uint8 RGB (B, 3, H, W) on `device`.
+    card: ModelCard
+    device: torch.device
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    # Importing OpenVINO would otherwise report the import to its makers.
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(f'this needs {module}: run `pip install ".[{extra}]"` in the project\'s folder') from error
+
+
+def open_pytorch(
+    weights: str | Path,
+    device: str | None,
+    input_size: int | tuple[int, int] | None,
+    precision: str | None,
+    compile: bool,
+) -> Runtime:
+    place, checkpoint = pick_device(device), read_weights(weights)
+    on_gpu = place.type == "cuda"
+    model = load_model(checkpoint)
+    dtype = pick_dtype(precision or ("fp16" if on_gpu else "fp32"), place)
+    network = FusedDetector(model.detector, best_classes, dtype).to(place)
+    runner = InferenceRunner(torch.compile(network, dynamic=False) if compile else network, place, graphed=on_gpu)
+    return Runtime(runner, ModelCard.of(model, checkpoint, input_size), place)
+
+
+def open_onnx(path: Path, runtime: str | None, device: str | None, precision: str | None) -> Runtime:
+    """By default on OpenVINO if it is installed and no GPU was asked for, and otherwise on ONNX Runtime."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    place = pick_device(device or "cpu")
+    runtime = runtime or ("openvino" if place.type == "cpu" and find_spec("openvino") else "onnxruntime")
+    if runtime not in ONNX_RUNTIMES:
+        raise InputError(f"runtime {runtime!r}: an ONNX file runs on {' or '.join(ONNX_RUNTIMES)}")
+    library = import_extra(runtime, runtime)
+    try:
+        infer, metadata = (_on_openvino if runtime == "openvino" else _on_onnxruntime)(library, path, place, precision)
+        card = json.loads(metadata)
+        card = ModelCard(**card | {"input_size": tuple(card["input_size"])})
+    except InputError:
+        raise
+    except Exception as error:  # Each runtime has exception types of its own.
+        raise InputError(f"{path}: damaged, or not written by `aqfnet export`") from error
+
+    def run(images: Tensor) -> Detections:
+        return Detections(*map(torch.from_numpy, infer(images.permute(0, 2, 3, 1).contiguous().numpy())))
+
+    return Runtime(run, card, torch.device("cpu"))
+
+
+Infer = Callable[[np.ndarray], Any]
+
+
+def _on_onnxruntime(library: ModuleType, path: Path, device: torch.device, precision: str | None) -> tuple[Infer, str]:
+    if precision not in (None, "fp32"):
+        raise InputError("ONNX Runtime runs the file in fp32")
+    providers: list[Any] = ["CPUExecutionProvider"]
+    if device.type == "cuda":
+        if "CUDAExecutionProvider" not in library.get_available_providers():
+            raise InputError("this ONNX Runtime has no GPU support; install onnxruntime-gpu")
+        providers.insert(0, ("CUDAExecutionProvider", {"device_id": device.index}))
+    library.disable_telemetry_events()
+    options = library.SessionOptions()
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # Leaves the cores to decoding between runs.
+    session = library.InferenceSession(path, options, providers)
+    return lambda images: session.run(None, {"images": images}), session.get_modelmeta().custom_metadata_map[
+        METADATA_KEY
+    ]
+
+
+def _on_openvino(library: ModuleType, path: Path, device: torch.device, precision: str | None) -> tuple[Infer, str]:
+    if device.type != "cpu":
+        raise InputError("OpenVINO runs on the CPU here")
+    dtype = pick_dtype(precision or "auto", device)
+    core = library.Core()
+    model = core.read_model(path)
+    metadata = model.get_rt_info(["framework", METADATA_KEY]).astype(str)
+    model.reshape([1, *(side.get_length() for side in model.input().partial_shape[1:])])
+    hint = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}[dtype]
+    network = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": hint})
+
+    def infer(images: np.ndarray) -> list[np.ndarray]:
+        results = [network(image[None]).to_tuple() for image in images]
+        return [np.concatenate(field) for field in zip(*results, strict=True)]
+
+    return infer, metadata
