@@ -1,0 +1,34 @@
+# Needs only python3 and make. Everything is installed into .conda/.
+BIN := .conda/bin
+DEMO := output/demo
+
+.PHONY: install demo test lint benchmark
+
+install: .conda/.project
+
+.conda/.packages: environment.yml tools/create_env.py
+	python3 -m venv --clear .conda/.bootstrap
+	.conda/.bootstrap/bin/pip install --quiet py-rattler pyyaml
+	.conda/.bootstrap/bin/python tools/create_env.py environment.yml .conda
+	touch $@
+
+.conda/.project: .conda/.packages setup.cfg pyproject.toml
+	$(BIN)/python -m pip install --quiet --editable ".[export,openvino,dev]"
+	touch $@
+
+demo: install
+	$(BIN)/python -m aqfnet_d2.synthetic $(DEMO)
+	$(BIN)/python train_net.py --config-file configs/demo.py --resume
+	$(BIN)/aqfnet predict --weights $(DEMO)/run/model_best.pth $(DEMO)/synthetic_scenes/val --out $(DEMO)/detections
+	$(BIN)/aqfnet survey --weights $(DEMO)/run/model_best.pth $(DEMO)/synthetic_flight --out $(DEMO)/survey
+
+test: install
+	$(BIN)/python -m pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy aqfnet_d2 benchmarks tools train_net.py
+
+benchmark: install
+	$(BIN)/python -m benchmarks $(ARGS)
