@@ -9,7 +9,7 @@ from aqfnet_d2.datasets.catalog import load_for_scoring
 from aqfnet_d2.engine.evaluation import evaluate, save_evaluation
 from aqfnet_d2.hardware import pick_device
 from aqfnet_d2.modeling.loading import load_model
-from aqfnet_d2.modeling.resize import network_size
+from aqfnet_d2.modeling.resize import Framing, network_size
 from aqfnet_d2.reports.evaluation_plots import class_table, plot_evaluation
 
 
@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     model = load_model(read_weights(args.weights)).to(pick_device(args.device))
     if args.size:
-        model.input_size = network_size(args.size)
+        model.framing = Framing(network_size(args.size))
     split = load_for_scoring(args.data, args.split).with_classes(model.class_names, model.class_ids)
     evaluation = evaluate(model, split)
     assert evaluation is not None

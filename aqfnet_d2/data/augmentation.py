@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from aqfnet_d2.data.colour import random_colour_matrix
-from aqfnet_d2.data.windows import holds_centres, iou_crop, render, rescaled
+from aqfnet_d2.data.windows import crop_at_object, holds_centres, iou_crop, render, rescaled
 
 
 class Augmentation:
@@ -38,10 +38,21 @@ class Augmentation:
         self.flip = flip
 
     def __call__(
-        self, picture: np.ndarray, boxes: np.ndarray, canvas: np.ndarray, epoch: float, rng: np.random.Generator
+        self,
+        picture: np.ndarray,
+        boxes: np.ndarray,
+        canvas: np.ndarray,
+        scale: float | None,
+        epoch: float,
+        rng: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Draw a BGR picture onto a black RGB canvas. Returns the boxes there, and which of them are still objects."""
+        """Draw a BGR picture onto a black RGB canvas. Returns the boxes there, and which of them are still objects.
+
+        The canvas shows the whole picture or, with a `scale`, a crop that is enlarged by that much.
+        """
         window, colour = np.array([0.0, 0.0, *picture.shape[1::-1]]), None
+        if scale is not None:
+            window = crop_at_object(window, np.array(canvas.shape[1::-1]) / scale, boxes, rng)
         if epoch < self.strong_epochs:
             window = self._choose_window(window, boxes, rng)
             if rng.random() < self.colour:
@@ -49,8 +60,8 @@ class Augmentation:
 
         source, target = render(picture, window, canvas, colour)
         low, high = np.tile(target[:2], 2), np.tile(target[2:], 2)
-        scale = (high - low) / np.tile(source[2:] - source[:2], 2).clip(1)
-        moved = ((boxes - np.tile(source[:2], 2)) * scale + low).clip(low, high)
+        stretch = (high - low) / np.tile(source[2:] - source[:2], 2).clip(1)
+        moved = ((boxes - np.tile(source[:2], 2)) * stretch + low).clip(low, high)
         kept = holds_centres(window, boxes) & (moved[:, 2:] - moved[:, :2] >= 1).all(1)
         if rng.random() < self.flip:
             cv2.flip(canvas, 1, dst=canvas)

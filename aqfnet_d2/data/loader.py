@@ -18,6 +18,7 @@ from aqfnet_d2.data.cache import ImageCache
 from aqfnet_d2.datasets.records import Record
 from aqfnet_d2.errors import InputError
 from aqfnet_d2.modeling.boxes import from_corners
+from aqfnet_d2.modeling.resize import Framing
 from aqfnet_d2.modeling.structures import Targets
 
 _ORDER, _AUGMENTATION = 0, 1  # Keep the random streams apart.
@@ -39,7 +40,7 @@ class TrainLoader(Dataset[Batch]):
         self,
         *,
         records: Sequence[Record],
-        size: tuple[int, int],
+        framing: Framing,
         seed: int,
         batch_size: int,
         augmentation: Augmentation,
@@ -50,7 +51,7 @@ class TrainLoader(Dataset[Batch]):
         if batch_size < 1 or batch_size % devices:
             raise InputError(f"dataloader.train.batch_size={batch_size} must be a multiple of the {devices} device(s)")
         self.records = records
-        self.size = size
+        self.size, self.scale = framing
         self.seed = seed
         self.batch_size = batch_size
         self.augmentation = augmentation
@@ -71,7 +72,7 @@ class TrainLoader(Dataset[Batch]):
             rng = np.random.default_rng([self.seed, _AUGMENTATION, iteration, position])
             try:
                 moved, kept = self.augmentation(
-                    self.cache[index], record.boxes, canvas, iteration / self.steps_per_epoch, rng
+                    self.cache[index], record.boxes, canvas, self.scale, iteration / self.steps_per_epoch, rng
                 )
             except InputError as error:
                 damaged.append(str(error))

@@ -12,6 +12,7 @@ from aqfnet_d2.modeling.resize import resize
 
 _MIN_IOUS = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, None)
 _TRIALS = 40
+_CROPS_AT_OBJECTS = 0.9
 
 
 def rescaled(window: np.ndarray, factor: float | np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -19,6 +20,16 @@ def rescaled(window: np.ndarray, factor: float | np.ndarray, rng: np.random.Gene
     sides = window[2:] - window[:2]
     start = window[:2] + rng.random(2) * sides * (1 - factor)
     return np.concatenate([start, start + sides * factor])
+
+
+def crop_at_object(frame: np.ndarray, sides: np.ndarray, boxes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A window of the given sides, inside the frame if it fits. Most hold an object; the rest teach the background."""
+    point = rng.random(2) * frame[2:]
+    if len(boxes) and rng.random() < _CROPS_AT_OBJECTS:
+        point = rng.choice(boxes).reshape(2, 2).mean(0)
+    room = frame[2:] - sides
+    start = (point - rng.random(2) * sides).clip(np.minimum(room, 0), np.maximum(room, 0)).round()
+    return np.concatenate([start, start + sides])
 
 
 def holds_centres(window: np.ndarray, boxes: np.ndarray) -> np.ndarray:

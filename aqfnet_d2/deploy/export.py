@@ -4,7 +4,7 @@ import json
 import logging
 import tempfile
 import warnings
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import cv2
@@ -20,6 +20,7 @@ from aqfnet_d2.files import replacing
 from aqfnet_d2.modeling.inference import FusedDetector
 from aqfnet_d2.modeling.loading import load_model
 from aqfnet_d2.modeling.postprocess import best_classes
+from aqfnet_d2.modeling.resize import Framing
 from aqfnet_d2.modeling.structures import Detections
 
 OPSET = 18
@@ -45,8 +46,9 @@ def export_onnx(weights: str | Path, out: str | Path, input_size: int | tuple[in
     checkpoint = read_weights(weights)
     model = load_model(checkpoint)
     card = ModelCard.of(model, checkpoint, input_size)
+    card = replace(card, framing=Framing(card.typical_input()))
     network = _FromPixels(FusedDetector(model.detector, best_classes)).eval()
-    images = _test_images(card.input_size)
+    images = _test_images(card.framing.size)
 
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():

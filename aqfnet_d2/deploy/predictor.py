@@ -18,7 +18,7 @@ from aqfnet_d2.deploy.tiling import cut, merge_tiles, tile_windows
 from aqfnet_d2.errors import InputError
 from aqfnet_d2.images import load_picture, memory_weight
 from aqfnet_d2.modeling.postprocess import to_instances
-from aqfnet_d2.modeling.resize import resize_batch
+from aqfnet_d2.modeling.resize import resize_runs
 from aqfnet_d2.modeling.structures import Detections
 
 Image = np.ndarray | str | Path
@@ -125,6 +125,7 @@ class Predictor:
     def _run(self, pictures: list[np.ndarray]) -> list[Found]:
         run, card, device = self.runtime
         images = [torch.from_numpy(np.require(picture, requirements="CW")).permute(2, 0, 1) for picture in pictures]
-        detections = run(resize_batch(images, card.input_size, device, bgr=True))
-        on_host = Detections(*(field.cpu() for field in detections))
-        return list(map(to_found, to_instances(on_host, [picture.shape[:2] for picture in pictures], self.threshold)))
+        sizes = [picture.shape[:2] for picture in pictures]
+        batches = resize_runs(images, [card.framing(*size) for size in sizes], device, bgr=True)
+        on_host = (Detections(*(field.cpu() for field in run(batch))) for batch in batches)
+        return list(map(to_found, to_instances(on_host, sizes, self.threshold)))

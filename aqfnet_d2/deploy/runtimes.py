@@ -20,6 +20,7 @@ from aqfnet_d2.hardware import pick_device, pick_dtype
 from aqfnet_d2.modeling.inference import FusedDetector, InferenceRunner
 from aqfnet_d2.modeling.loading import load_model
 from aqfnet_d2.modeling.postprocess import best_classes
+from aqfnet_d2.modeling.resize import Framing
 from aqfnet_d2.modeling.structures import Detections
 
 ONNX_RUNTIMES = ("onnxruntime", "openvino")
@@ -68,7 +69,7 @@ def open_onnx(path: Path, runtime: str | None, device: str | None, precision: st
     try:
         infer, metadata = (_on_openvino if runtime == "openvino" else _on_onnxruntime)(library, path, place, precision)
         card = json.loads(metadata)
-        card = ModelCard(**card | {"input_size": tuple(card["input_size"])})
+        card = ModelCard(**card | {"framing": Framing(tuple(card["framing"][0]))})
     except InputError:
         raise
     except Exception as error:  # Each runtime has exception types of its own.

@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from aqfnet_d2.datasets.evaluation.matching import Found, find_candidates
+from aqfnet_d2.datasets.evaluation.matching import Found, box_areas, find_candidates
 from aqfnet_d2.deploy.linking import best_of_each, link
 
 OVERLAP = 0.2
@@ -62,7 +62,8 @@ def _without_slivers(found: Found, windows: np.ndarray, row: int, column: int) -
             touches = abs(boxes[:, edge] - window[edge]) <= _EDGE
             is_cut |= touches
             sliver |= touches & (outward * (boxes[:, opposite] - windows[r, c, opposite]) > _EDGE)
-    return found.rows(~sliver), is_cut[~sliver]
+    kept = ~sliver & (box_areas(boxes) > 0)  # A box in the black past the frame was clipped to nothing.
+    return found.rows(kept), is_cut[kept]
 
 
 def _same_objects(found: Found, members: dict[tuple[int, ...], np.ndarray], windows: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from pydoc import locate
@@ -29,6 +30,7 @@ _AT_LEAST = {
     "dataloader.test.batch_size": 1,
 }
 _WHOLE_NUMBERS = ("batch_size", "seed", "log_period", "workers", "num_queries", "layers", "budget")
+_METRIC = re.compile(r"(coco_100|coco_500|visdrone)/AP(50|75|[sml]|-.+)?|best_f1/F1")
 _MISSING = object()
 
 
@@ -59,6 +61,10 @@ def apply_overrides(cfg: DictConfig, overrides: Sequence[str]) -> DictConfig:
     for key, least in _AT_LEAST.items():
         if (value := OmegaConf.select(cfg, key)) is not None and value < least:
             raise InputError(f"{key}={value} is too small")
+    if not _METRIC.fullmatch(cfg.train.best_metric):
+        raise InputError(
+            f"train.best_metric={cfg.train.best_metric}: name a score, such as coco_100/AP or visdrone/AP50"
+        )
     return cfg
 
 

@@ -41,7 +41,7 @@ def evaluate(model: AQFNet, split: Split, batch_size: int = 8) -> Evaluation | N
         return None
     evaluation = score(split, {key: found for key, (found, _) in results.items()})
     if (adaptive := model.detector.adaptive) is not None:
-        counts = [record.object_count for record in evaluation.records]
+        counts = [r.object_count / model.detector.area(*model.framing(r.height, r.width)) for r in evaluation.records]
         levels = [results[record.image_id][1] for record in evaluation.records]
         evaluation.level_confusion = level_confusion(counts, levels, model.criterion.level_bounds)
         evaluation.scores["ccm"] = counting_scores(evaluation.level_confusion, adaptive.budgets.tolist())

@@ -54,27 +54,47 @@ class WriteFigures(PeriodicWriter):
                 writer.write()
 
 
-class EvaluateAndSave(HookBase):
-    """Evaluates the averaged model, and keeps the best, the latest and the final checkpoint. Periods are in steps.
+class Evaluate(HookBase):
+    """Evaluates the averaged model every `period` steps, and saves it whenever it is the best so far."""
+
+    def __init__(self, evaluate: Callable[[], Evaluation | None], folder: RunFolder, period: int, metric: str) -> None:
+        self.evaluate = evaluate
+        self.folder = folder
+        self.period = period
+        self.metric = metric
+        self.best_score: float | None = None
+        self.threshold: float | None = None
+
+    def after_step(self) -> None:
+        if not self.trainer.is_due(self.period) or not (evaluation := self.evaluate()):
+            return
+        flat = {f"{group}/{name}": v for group, scores in evaluation.scores.items() for name, v in scores.items()}
+        self.trainer.storage.put_scalars(**flat, smoothing_hint=False)
+        self.threshold = flat["best_f1/threshold"]
+        score = flat.get(self.metric, 0.0)  # Absent if the validation images have no objects.
+        if self.best_score is None or score >= self.best_score:
+            self.best_score = score
+            self.folder.save(BEST, self.checkpoint())
+        if self.trainer.finished:
+            self.folder.save_scores(evaluation.scores)
+
+    def checkpoint(self) -> Checkpoint:
+        model = self.trainer.step.ema.model
+        records = sorted(self.trainer.loader.records, key=lambda record: record.width * record.height)
+        typical = records[len(records) // 2]
+        return Checkpoint(describe(model), model.state_dict(), self.threshold, [typical.height, typical.width])
+
+
+class SaveProgress(HookBase):
+    """Saves what `--resume` needs every `period` steps. As the last hook, so that what a crash cuts short is redone.
 
     On one device, Ctrl-C or SIGTERM ends the current step, saves, and stops.
     """
 
-    def __init__(
-        self,
-        evaluate: Callable[[], Evaluation | None],
-        folder: RunFolder,
-        eval_period: int,
-        checkpoint_period: int,
-        best_metric: str,
-    ) -> None:
-        self.evaluate = evaluate
+    def __init__(self, evaluation: Evaluate, folder: RunFolder, period: int) -> None:
+        self.evaluation = evaluation
         self.folder = folder
-        self.eval_period = eval_period
-        self.checkpoint_period = checkpoint_period
-        self.best_metric = best_metric
-        self.best_score: float | None = None
-        self.threshold: float | None = None
+        self.period = period
         self._stop_asked = False
         self._handlers: dict[signal.Signals, Any] = {}
 
@@ -92,40 +112,18 @@ class EvaluateAndSave(HookBase):
         self._stop_asked = True
 
     def after_step(self) -> None:
-        trainer = self.trainer
-        finished = trainer.iter + 1 == trainer.max_iter
-        if trainer.is_due(self.eval_period) and (evaluation := self.evaluate()):
-            self._record(evaluation)
-            if finished:
-                self.folder.save_scores(evaluation.scores)
-        # The resumable checkpoint comes last, so that whatever a crash interrupts is done again.
-        if comm.is_main_process() and (trainer.is_due(self.checkpoint_period) or self._stop_asked):
-            if finished:
-                self.folder.save(FINAL, self._checkpoint())
-            self.folder.save(LAST, replace(self._checkpoint(), training=self._training_state()))
-        if self._stop_asked and not finished:
+        trainer, stop = self.trainer, self._stop_asked
+        if comm.is_main_process() and (trainer.is_due(self.period) or stop):
+            checkpoint = self.evaluation.checkpoint()
+            if trainer.finished:
+                self.folder.save(FINAL, checkpoint)
+            progress = {
+                "steps_done": trainer.iter + 1,
+                "steps_per_epoch": trainer.loader.steps_per_epoch,
+                "best_score": self.evaluation.best_score,
+                "step": trainer.step.state_dict(),
+            }
+            self.folder.save(LAST, replace(checkpoint, training=progress))
+        if stop and not trainer.finished:
             logger.info(f"Saved after step {trainer.iter + 1}. Run the same command with --resume to go on.")
             raise KeyboardInterrupt
-
-    def _record(self, evaluation: Evaluation) -> None:
-        flat = {f"{group}/{name}": v for group, scores in evaluation.scores.items() for name, v in scores.items()}
-        self.trainer.storage.put_scalars(**flat, smoothing_hint=False)
-        self.threshold = flat["best_f1/threshold"]
-        score = flat.get(self.best_metric, 0.0)  # Absent if the validation images have no objects.
-        if self.best_score is None or score >= self.best_score:
-            self.best_score = score
-            self.folder.save(BEST, self._checkpoint())
-
-    def _checkpoint(self) -> Checkpoint:
-        model = self.trainer.step.ema.model
-        records = sorted(self.trainer.loader.records, key=lambda record: record.width * record.height)
-        typical = records[len(records) // 2]
-        return Checkpoint(describe(model), model.state_dict(), self.threshold, [typical.height, typical.width])
-
-    def _training_state(self) -> dict[str, Any]:
-        return {
-            "steps_done": self.trainer.iter + 1,
-            "steps_per_epoch": self.trainer.loader.steps_per_epoch,
-            "best_score": self.best_score,
-            "step": self.trainer.step.state_dict(),
-        }

@@ -56,9 +56,13 @@ class Trainer(TrainerBase):
         if self.is_due(self.log_period):
             self._log(list(figures), factor)
 
+    @property
+    def finished(self) -> bool:
+        return bool(self.iter + 1 == self.max_iter)
+
     def is_due(self, period: int) -> bool:
         """Whether the current step ends a period, or the run."""
-        return (self.iter + 1) % period == 0 or self.iter + 1 == self.max_iter
+        return (self.iter + 1) % period == 0 or self.finished
 
     def _log(self, names: list[str], factor: float) -> None:
         rows = np.concatenate(comm.all_gather(torch.stack(self._unread).cpu().numpy()))

@@ -3,20 +3,21 @@
 import copy
 import logging
 from functools import partial
+from typing import Any
 
 import torch
 from detectron2.config import LazyConfig, instantiate
 from detectron2.engine import hooks
 from detectron2.utils import comm
 from detectron2.utils.events import JSONWriter, TensorboardXWriter
-from omegaconf import DictConfig
+from omegaconf import DictConfig, ListConfig
 
 from aqfnet_d2.checkpoint import Checkpoint
 from aqfnet_d2.data import TrainLoader
 from aqfnet_d2.datasets.records import Split
 from aqfnet_d2.engine.ema import EMA
 from aqfnet_d2.engine.evaluation import evaluate
-from aqfnet_d2.engine.hooks import EvaluateAndSave, ProgressPrinter, WriteFigures
+from aqfnet_d2.engine.hooks import Evaluate, ProgressPrinter, SaveProgress, WriteFigures
 from aqfnet_d2.engine.initialise import initialise
 from aqfnet_d2.engine.run_folder import RunFolder
 from aqfnet_d2.engine.step import TrainStep
@@ -35,8 +36,14 @@ _STEPS_THAT_REPAY_COMPILING = 30_000
 def build_model(cfg: DictConfig, class_names: list[str], class_ids: list[int]) -> AQFNet:
     config = copy.deepcopy(cfg.model)
     config.decoder.num_classes = len(class_names)
-    # A plain dict, since OmegaConf would read "${...}" in a class name as an instruction.
-    return instantiate({**config, "class_names": class_names, "class_ids": class_ids})
+    return instantiate({**_in_key_order(config), "class_names": class_names, "class_ids": class_ids})
+
+
+def _in_key_order(config: Any) -> Any:
+    """Modules draw their first weights in the order that they are built, and a saved config has its keys sorted."""
+    if isinstance(config, DictConfig):
+        return {key: _in_key_order(config[key]) for key in sorted(config, key=str)}
+    return [_in_key_order(item) for item in config] if isinstance(config, ListConfig) else config
 
 
 def build_step(cfg: DictConfig, model: AQFNet, steps: int) -> TrainStep:
@@ -68,7 +75,7 @@ def train(cfg: DictConfig, train_split: Split, val_split: Split, resumed: Checkp
         initialise(model, cfg.train.init_checkpoint)
 
     options = {key: instantiate(value) for key, value in cfg.dataloader.train.items() if key != "dataset"}
-    loader = TrainLoader(records=train_split.records, size=model.input_size, seed=cfg.train.seed, **options)
+    loader = TrainLoader(records=train_split.records, framing=model.framing, seed=cfg.train.seed, **options)
     steps, eval_period, checkpoint_period = (
         max(1, round(epochs * loader.steps_per_epoch))
         for epochs in (cfg.train.epochs, cfg.train.eval_period, cfg.train.checkpoint_period)
@@ -77,13 +84,13 @@ def train(cfg: DictConfig, train_split: Split, val_split: Split, resumed: Checkp
     trainer = Trainer(step, loader, instantiate(cfg.lr_multiplier), cfg.train.log_period)
     folder = RunFolder(cfg.train.output_dir)
     evaluate_ema = partial(evaluate, step.ema.model, val_split, cfg.dataloader.test.batch_size)
-    saver = EvaluateAndSave(evaluate_ema, folder, eval_period, checkpoint_period, cfg.train.best_metric)
-    start = 0 if resumed is None else _resume(resumed, trainer, saver)
+    evaluation = Evaluate(evaluate_ema, folder, eval_period, cfg.train.best_metric)
+    start = 0 if resumed is None else _resume(resumed, trainer, evaluation)
     if start >= steps:
         logger.info(f"The run in {folder.path} has already finished.")
         return
 
-    trainer.register_hooks([hooks.IterationTimer(warmup_iter=3), saver])
+    trainer.register_hooks([hooks.IterationTimer(warmup_iter=3), evaluation])
     if comm.is_main_process():
         LazyConfig.save(cfg, str(folder.path / "config.yaml"))
         folder.save_predictor_config(step.device.type)
@@ -94,16 +101,17 @@ def train(cfg: DictConfig, train_split: Split, val_split: Split, resumed: Checkp
             TensorboardXWriter(str(folder.path)),
         ]
         trainer.register_hooks([WriteFigures(writers, [cfg.train.log_period, eval_period])])
+    trainer.register_hooks([SaveProgress(evaluation, folder, checkpoint_period)])
     logger.info(
         f"Training on {len(train_split.records):,} images and {len(model.class_names)} classes, validating on "
         f"{len(val_split.records):,}: {steps:,} steps of {loader.batch_size} images, on {step.device} in "
         f"{str(step.dtype).removeprefix('torch.')}."
     )
     trainer.train(start, steps)
-    logger.info(f"Done. The best {cfg.train.best_metric} was {saver.best_score or 0:.1f}; see {folder.path}.")
+    logger.info(f"Done. The best {cfg.train.best_metric} was {evaluation.best_score or 0:.1f}; see {folder.path}.")
 
 
-def _resume(checkpoint: Checkpoint, trainer: Trainer, saver: EvaluateAndSave) -> int:
+def _resume(checkpoint: Checkpoint, trainer: Trainer, evaluation: Evaluate) -> int:
     state, model = checkpoint.training, trainer.step.ema.model
     if state is None:
         raise InputError(f"{checkpoint.source} holds no training state to resume from")
@@ -113,6 +121,6 @@ def _resume(checkpoint: Checkpoint, trainer: Trainer, saver: EvaluateAndSave) ->
         raise InputError(f"{checkpoint.source} was trained with another batch size or number of images")
     load_exactly(model, checkpoint.weights, checkpoint.source)
     trainer.step.load_state_dict(state["step"])
-    saver.best_score, saver.threshold = state["best_score"], checkpoint.threshold
+    evaluation.best_score, evaluation.threshold = state["best_score"], checkpoint.threshold
     logger.info(f"Resuming from {checkpoint.source} after step {state['steps_done']}.")
     return int(state["steps_done"])

@@ -1,5 +1,6 @@
 """The network on tensors alone: what is graphed, compiled and exported."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -8,13 +9,14 @@ from torch import Tensor, nn
 
 from aqfnet_d2.modeling.adaptive import AdaptiveQueries
 from aqfnet_d2.modeling.decoder import Decoder
-from aqfnet_d2.modeling.structures import NoisedQueries, Outputs
+from aqfnet_d2.modeling.structures import Extent, NoisedQueries, Outputs
 
 
 class Detector(nn.Module):
     """RGB images (B, 3, H, W) in 0..255, with sides that are multiples of 32, to `Outputs`.
 
-    No shape depends on a value, and no value is read back from the device.
+    No shape depends on a value, and no value is read back from the device. `crop_size` is the input size of a
+    network that was trained on crops: in a larger frame it sees objects, and allots queries, as it did in those.
     """
 
     pixel_mean: Tensor
@@ -28,11 +30,13 @@ class Detector(nn.Module):
         num_queries: int,
         pixel_mean: Sequence[float],
         pixel_std: Sequence[float],
+        crop_size: tuple[int, int] | None = None,
     ) -> None:
         super().__init__()
         self.backbone = backbone
         self.adaptive = adaptive
         self.decoder = decoder
+        self.crop_size = crop_size
         self.num_queries = num_queries if adaptive is None else adaptive.largest_budget
         for name, values in (("pixel_mean", pixel_mean), ("pixel_std", pixel_std)):
             self.register_buffer(name, torch.tensor(list(values), dtype=torch.float32).view(3, 1, 1), persistent=False)
@@ -43,5 +47,16 @@ class Detector(nn.Module):
         level_logits = counts = None
         if self.adaptive is not None:
             features, level_logits, counts = self.adaptive(features)
-        ordinary, denoised = self.decoder(features, self.num_queries, counts, noised)
+        height, width = int(images.shape[2]), int(images.shape[3])
+        extent, area = self.extent(height, width), self.area(height, width)
+        if counts is not None and area > 1:
+            counts = (counts * area).long()
+        ordinary, denoised = self.decoder(features, math.ceil(self.num_queries * area), counts, noised, extent)
         return Outputs(ordinary, denoised, level_logits)
+
+    def extent(self, height: int, width: int) -> Extent:
+        return Extent() if self.crop_size is None else Extent(width / self.crop_size[1], height / self.crop_size[0])
+
+    def area(self, height: int, width: int) -> float:
+        """The factor on the query budget. CCM averages its map, so its level is a count for one crop's area."""
+        return max(1.0, math.prod(self.extent(height, width)))

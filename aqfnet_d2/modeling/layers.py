@@ -19,7 +19,7 @@ def fuse(module: nn.Module) -> nn.Module:
     """Rewrite a module that is in evaluation mode into its cheapest form. The original is used up."""
     for name, child in module.named_children():
         setattr(module, name, fuse(child))
-    return module.fused() if isinstance(module, Fusable) else module
+    return module.fused().eval() if isinstance(module, Fusable) else module
 
 
 class _ChannelsLastGradient(torch.autograd.Function):

@@ -23,7 +23,7 @@ from aqfnet_d2.modeling.loading import load_model
 from aqfnet_d2.modeling.losses import Criterion
 from aqfnet_d2.modeling.postprocess import best_pairs, to_instances
 from aqfnet_d2.modeling.replay import to_device
-from aqfnet_d2.modeling.resize import network_size, resize_batch
+from aqfnet_d2.modeling.resize import Framing, network_size, resize_batch, resize_runs
 from aqfnet_d2.modeling.structures import Targets
 
 
@@ -35,6 +35,8 @@ class AQFNet(nn.Module):
     Args:
         adaptive: CCM, CGFE and the query budgets. With None, every image gets `num_queries`.
         input_size: each image is stretched to this side, or (height, width).
+        native_scale: if set, `input_size` is that of the training crops, and evaluation sees each whole frame at
+            this many times its own size, with its aspect ratio kept.
         pixel_mean, pixel_std: for RGB in 0..255.
         input_format: the channel order of the images that `forward` is given.
         class_names, class_ids: the data set's own names and ids for classes 0, 1, ...
@@ -53,6 +55,7 @@ class AQFNet(nn.Module):
         input_size: int | Sequence[int],
         pixel_mean: Sequence[float],
         pixel_std: Sequence[float],
+        native_scale: float | None = None,
         input_format: str = "BGR",
         class_names: Sequence[str] | None = None,
         class_ids: Sequence[int] | None = None,
@@ -60,9 +63,13 @@ class AQFNet(nn.Module):
         super().__init__()
         if input_format not in ("BGR", "RGB"):
             raise InputError(f"input format {input_format!r}: use BGR or RGB")
-        self.detector = Detector(backbone, adaptive, decoder, num_queries, pixel_mean, pixel_std)
-        self.criterion = criterion
+        if native_scale is not None and not (isinstance(native_scale, int | float) and 0 < native_scale <= 8):
+            raise InputError(f"native scale {native_scale!r}: give a number above 0 and up to 8, or null")
         self.input_size = network_size(input_size)
+        self.framing = Framing(self.input_size, native_scale)
+        crop_size = None if native_scale is None else self.input_size
+        self.detector = Detector(backbone, adaptive, decoder, num_queries, pixel_mean, pixel_std, crop_size)
+        self.criterion = criterion
         self.input_format = input_format
         self.class_names = list(class_names or map(str, range(decoder.num_classes)))
         self.class_ids = list(class_ids or range(decoder.num_classes))
@@ -84,15 +91,18 @@ class AQFNet(nn.Module):
         Evaluation gives each image's K best query × class pairs by falling score, with no threshold.
         """
         pixels = [_as_bytes(item["image"]) for item in batched_inputs]
-        images = resize_batch(pixels, self.input_size, self.device, bgr=self.input_format == "BGR")
+        bgr = self.input_format == "BGR"
         if self.training:
+            images = resize_batch(pixels, self.input_size, self.device, bgr)
             return self._losses(images, _targets([item["instances"] for item in batched_inputs]))
         sizes = [
             (item.get("height", image.shape[1]), item.get("width", image.shape[2]))
             for item, image in zip(batched_inputs, pixels, strict=True)
         ]
-        detections = self._current_runner()(images)
-        results = zip(to_instances(detections, sizes), detections.levels.tolist(), strict=True)
+        # By the frame's own size, since a caller such as `DefaultPredictor` may have resized it.
+        seen_at = [self.framing(*size) for size in sizes]
+        batches = list(map(self._current_runner(), resize_runs(pixels, seen_at, self.device, bgr)))
+        results = zip(to_instances(batches, sizes), torch.cat([b.levels for b in batches]).tolist(), strict=True)
         return [{"instances": instances, "count_level": level} for instances, level in results]
 
     def _losses(self, images: Tensor, targets: Targets) -> dict[str, Tensor]:

@@ -1,5 +1,7 @@
 """From the last layer's predictions to detections. Neither way uses NMS."""
 
+from collections.abc import Iterable, Sequence
+
 import torch
 from detectron2.structures import Boxes, Instances
 from torch import Tensor
@@ -36,12 +38,17 @@ def _detections(outputs: Outputs, queries: Tensor, scores: Tensor, classes: Tens
     return Detections(boxes * kept[..., None], scores * kept, classes * kept, counts, levels)
 
 
-def to_instances(detections: Detections, sizes: list[tuple[int, int]], threshold: float = 0.0) -> list[Instances]:
+def to_instances(
+    batches: Iterable[Detections], sizes: Iterable[Sequence[int]], threshold: float = 0.0
+) -> list[Instances]:
     """One `Instances` per image, in the pixels of its (height, width)."""
-    counts = torch.minimum(detections.counts, (detections.scores >= threshold).sum(1)).tolist()
-    scales = detections.boxes.new_tensor([[width, height] * 2 for height, width in sizes])
-    rows = zip(sizes, counts, detections.boxes * scales[:, None], detections.scores, detections.classes, strict=True)
-    return [
-        Instances(size, pred_boxes=Boxes(boxes[:count]), scores=scores[:count], pred_classes=classes[:count])
-        for size, count, boxes, scores, classes in rows
-    ]
+    rows = []
+    for batch in batches:
+        counts = torch.minimum(batch.counts, (batch.scores >= threshold).sum(1)).tolist()
+        rows += [(batch.boxes[i, :n], batch.scores[i, :n], batch.classes[i, :n]) for i, n in enumerate(counts)]
+    results = []
+    for (height, width), (corners, scores, classes) in zip(sizes, rows, strict=True):
+        boxes = Boxes(corners.clone())
+        boxes.scale(width, height)
+        results.append(Instances((height, width), pred_boxes=boxes, scores=scores, pred_classes=classes))
+    return results

@@ -1,7 +1,9 @@
 """The one way images are resized, in training and in prediction."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -11,6 +13,7 @@ from aqfnet_d2.errors import InputError
 
 _STRIDE = 32
 MAX_INPUT_SIDE = 8192
+_MAX_NATIVE_PIXELS = 9_000_000  # Holds a 4K frame. Attention between queries grows as the square of the area.
 
 
 def network_size(size: int | Sequence[int]) -> tuple[int, int]:
@@ -20,6 +23,19 @@ def network_size(size: int | Sequence[int]) -> tuple[int, int]:
         raise InputError(f"input size {size}: give one side or [height, width], in pixels, up to {MAX_INPUT_SIDE}")
     height, width = (math.ceil(side / _STRIDE) * _STRIDE for side in sides)
     return height, width
+
+
+class Framing(NamedTuple):
+    """The size at which the network sees a frame: `size`; or the frame's own times `scale`, if there is one."""
+
+    size: tuple[int, int]
+    scale: float | None = None
+
+    def __call__(self, height: int, width: int) -> tuple[int, int]:
+        if self.scale is None:
+            return self.size
+        scale = min(self.scale, math.sqrt(_MAX_NATIVE_PIXELS / (height * width)), MAX_INPUT_SIDE / max(height, width))
+        return network_size([max(1, round(side * scale / _STRIDE)) * _STRIDE for side in (height, width)])
 
 
 def resize(image: Tensor, size: tuple[int, int]) -> Tensor:
@@ -35,3 +51,11 @@ def resize_batch(images: Sequence[Tensor], size: tuple[int, int], device: torch.
     """uint8 (3, H, W) images of any sizes to one RGB batch. None is padded: padding would enter every global pool."""
     batch = torch.stack([resize(image.to(device, non_blocking=True), size) for image in images])
     return batch.flip(1) if bgr else batch
+
+
+def resize_runs(
+    images: Sequence[Tensor], sizes: Sequence[tuple[int, int]], device: torch.device, bgr: bool
+) -> Iterator[Tensor]:
+    """One batch for each run of images that are to have the same size."""
+    for size, run in groupby(zip(images, sizes, strict=True), lambda pair: pair[1]):
+        yield resize_batch([image for image, _ in run], size, device, bgr)

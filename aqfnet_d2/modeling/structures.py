@@ -10,6 +10,13 @@ import numpy as np
 from torch import Tensor
 
 
+class Extent(NamedTuple):
+    """How many training inputs would fit across and down an image. Only native-scale inference has other than 1."""
+
+    across: float = 1.0
+    down: float = 1.0
+
+
 class Targets(NamedTuple):
     """A batch's objects, image after image, on the host."""
 

@@ -44,7 +44,10 @@ class Explainer:
         detector, seen = self.model.detector, dict[Any, Any]()
         ccm = detector.adaptive and detector.adaptive.ccm
         images = resize_batch(
-            [torch.from_numpy(picture).permute(2, 0, 1)], self.model.input_size, self.model.device, True
+            [torch.from_numpy(picture).permute(2, 0, 1)],
+            self.model.framing(*picture.shape[:2]),
+            self.model.device,
+            True,
         )
         with ExitStack() as hooks:
             for module in filter(None, (detector.decoder.selection, ccm)):
@@ -52,14 +55,14 @@ class Explainer:
                     module.register_forward_hook(lambda m, given, made: seen.update({m: (given, made)}))
                 )
             detections = best_classes(detector(images))
-        (features, _), (_, _, boxes) = seen[detector.decoder.selection]
+        (features, *_), (_, _, boxes) = seen[detector.decoder.selection]
         p3: Tensor = features[0][0]
         height, width = picture.shape[:2]
         return Explanation(
             (p3 - p3.mean((1, 2), keepdim=True)).norm(dim=0).cpu().numpy(),
             seen[ccm][1][0][0].mean(0).cpu().numpy() if ccm else None,
             boxes[0, : detections.counts[0], :2].cpu().numpy() * (width, height),
-            to_found(to_instances(detections, [(height, width)], self.threshold)[0]),
+            to_found(to_instances([detections], [(height, width)], self.threshold)[0]),
         )
 
 

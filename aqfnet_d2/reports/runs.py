@@ -76,7 +76,7 @@ def _read_run(folder: Path) -> Run:
 def _images_per_second(predictor: Predictor) -> float:
     images = list(
         np.random.default_rng(0).integers(
-            256, size=(_SPEED_BATCH, *predictor.runtime.card.input_size, 3), dtype=np.uint8
+            256, size=(_SPEED_BATCH, *predictor.runtime.card.typical_input(), 3), dtype=np.uint8
         )
     )
     seconds = []

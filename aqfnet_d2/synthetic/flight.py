@@ -17,7 +17,6 @@ _PIXELS_PER_MILLIMETRE = 50.0
 class Shot(NamedTuple):
     path: Path
     boxes: np.ndarray  # The defects that are wholly in view, in the frame's pixels.
-    defects: np.ndarray  # Their indices in the plant.
 
 
 def coordinates_of(pixels: np.ndarray) -> np.ndarray:
@@ -43,8 +42,7 @@ def write_flight(folder: Path, plant: Plant, side: int, gps_noise: float, rng: n
             path = folder / f"synthetic_{len(shots):04d}.jpg"
             exif, xmp = _metadata(*coordinates_of(centre[None])[0], yaw=180 * southward)
             Image.fromarray(photograph(heat, rng)).save(path, quality=92, exif=exif, xmp=xmp)
-            in_view = np.flatnonzero(((boxes >= 0) & (boxes <= side)).all(1))
-            shots.append(Shot(path, boxes[in_view], in_view))
+            shots.append(Shot(path, boxes[((boxes >= 0) & (boxes <= side)).all(1)]))
     return shots
 
 

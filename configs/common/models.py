@@ -26,6 +26,7 @@ def _dfine(backbone, channels, fusion_width, fusion_depth, layers):
         ),
         num_queries=300,
         input_size=640,
+        native_scale=None,
         pixel_mean=[0.0, 0.0, 0.0],
         pixel_std=[255.0, 255.0, 255.0],
         input_format="BGR",

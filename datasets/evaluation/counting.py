@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 
-def level_confusion(object_counts: Sequence[int], levels: Sequence[int], bounds: Sequence[int]) -> np.ndarray:
+def level_confusion(object_counts: Sequence[float], levels: Sequence[int], bounds: Sequence[int]) -> np.ndarray:
     """Images by true level (rows) and by predicted level."""
     confusion = np.zeros((len(bounds) + 1, len(bounds) + 1), dtype=np.int64)
     np.add.at(confusion, (np.searchsorted(bounds, object_counts), np.array(levels)), 1)

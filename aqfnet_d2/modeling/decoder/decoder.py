@@ -14,7 +14,7 @@ from aqfnet_d2.modeling.decoder.layer import DecoderLayer
 from aqfnet_d2.modeling.decoder.lqe import LQE
 from aqfnet_d2.modeling.decoder.query_selection import QuerySelection, class_head
 from aqfnet_d2.modeling.layers import MLP, Fusable
-from aqfnet_d2.modeling.structures import NoisedQueries, Predictions
+from aqfnet_d2.modeling.structures import Extent, NoisedQueries, Predictions
 
 
 class BoxPosition(nn.Module):
@@ -26,7 +26,9 @@ class BoxPosition(nn.Module):
         nn.init.xavier_uniform_(self.first.weight)
         nn.init.xavier_uniform_(self.second.weight)
 
-    def forward(self, boxes: Tensor) -> Tensor:
+    def forward(self, boxes: Tensor, extent: Extent) -> Tensor:
+        if extent != Extent():  # Sides are read in the units that they had in training.
+            boxes = torch.cat([boxes[..., :2], boxes[..., 2:3] * extent.across, boxes[..., 3:] * extent.down], -1)
         # bf16 would round a centre by a good part of a tiny object.
         with torch.autocast(boxes.device.type, enabled=False):
             hidden = F.linear(boxes, self.first.weight.float(), self.first.bias.float())
@@ -54,13 +56,13 @@ class Decoder(Fusable):
         self.noised_class_embedding = nn.Embedding(num_classes + 1, width, padding_idx=num_classes)
 
     def forward(
-        self, features: list[Tensor], queries: int, counts: Tensor | None, noised: NoisedQueries | None
+        self, features: list[Tensor], queries: int, counts: Tensor | None, noised: NoisedQueries | None, extent: Extent
     ) -> tuple[Predictions, Predictions | None]:
         """Decode `queries` queries per image, of which the first `counts` (B,) are active, or all.
 
         Returns the predictions for these, and those for the `noised` queries if there are any.
         """
-        content, encoder_logits, encoder_boxes = self.selection(features, queries)
+        content, encoder_logits, encoder_boxes = self.selection(features, queries, extent)
         queries = content.shape[1]
         x, boxes = content.detach().float(), encoder_boxes.detach()
         if counts is None:
@@ -74,7 +76,7 @@ class Decoder(Fusable):
             mask = _denoising_mask(active, noised.groups)
             active = torch.cat([active, noised.groups > 0], 1)
 
-        predictions = self._refine(x, boxes, split_heads(features, self.heads), mask, active)
+        predictions = self._refine(x, boxes, split_heads(features, self.heads), mask, active, extent)
         if not self.training:
             return predictions, None
         ordinary = _select_queries(predictions, slice(queries))
@@ -84,10 +86,12 @@ class Decoder(Fusable):
         )
         return ordinary, None if noised is None else _select_queries(predictions, slice(queries, None))
 
-    def _refine(self, x: Tensor, box: Tensor, values: list[Tensor], mask: Tensor | None, active: Tensor) -> Predictions:
+    def _refine(
+        self, x: Tensor, box: Tensor, values: list[Tensor], mask: Tensor | None, active: Tensor, extent: Extent
+    ) -> Predictions:
         logits, boxes, edges = [], [], []
         for index, layer in enumerate(self.layers):
-            previous, x = x, layer(x, self.position(box), box, values, mask)
+            previous, x = x, layer(x, self.position(box, extent), box, values, mask)
             if index == 0:
                 first, pre_box = x, (self.pre_box_head(x) + logit(box)).sigmoid()
                 reference = pre_box.detach()

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from aqfnet_d2.modeling.layers import MLP, to_tokens
+from aqfnet_d2.modeling.structures import Extent
 
 _BORDER = 0.01
 _BORDER_LOGIT = 1e4  # Its sigmoid is 1, as with D-FINE's infinity, but sums with it stay finite.
@@ -18,14 +19,14 @@ def class_head(width: int, num_classes: int) -> nn.Linear:
     return head
 
 
-def make_anchors(features: list[Tensor]) -> Tensor:
-    """(tokens, 4): one box on each cell of each level, of side 0.05·2^level."""
+def make_anchors(features: list[Tensor], extent: Extent) -> Tensor:
+    """(tokens, 4): one box on each cell of each level, whose side is 0.05·2^level of a training input's."""
     anchors = []
     for level, feature in enumerate(features):
         centres = [(torch.arange(cells, device=feature.device) + 0.5) / cells for cells in feature.shape[2:]]
         y, x = torch.meshgrid(*centres, indexing="ij")
-        side = torch.full_like(x, 0.05 * 2**level)
-        anchors.append(torch.stack([x, y, side, side], -1).flatten(0, 1))
+        sides = [torch.full_like(x, min(0.05 * 2**level / inputs, 0.9)) for inputs in extent]
+        anchors.append(torch.stack([x, y, *sides], -1).flatten(0, 1))
     return torch.cat(anchors)
 
 
@@ -38,10 +39,11 @@ class QuerySelection(nn.Module):
         self.box_head = MLP(width, width, width, 4, zero_output=True)
         nn.init.xavier_uniform_(self.projection.weight)
 
-    def forward(self, features: list[Tensor], count: int) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, features: list[Tensor], count: int, extent: Extent) -> tuple[Tensor, Tensor, Tensor]:
         """The Q = min(count, tokens) best tokens, best first: content (B, Q, C), class logits and boxes (B, Q, 4)."""
-        anchors = make_anchors(features)
-        inside = ((anchors > _BORDER) & (anchors < 1 - _BORDER)).all(1, keepdim=True)
+        anchors = make_anchors(features, extent)
+        x, y, (across, down) = anchors[:, :1], anchors[:, 1:2], (_BORDER / inputs for inputs in extent)
+        inside = (x > across) & (x < 1 - across) & (y > down) & (y < 1 - down)
         anchor_logits = torch.where(inside, (anchors / (1 - anchors)).log(), _BORDER_LOGIT)
         tokens = torch.cat([to_tokens(feature) for feature in features], 1)
 

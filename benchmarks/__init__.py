@@ -1,0 +1,1 @@
+"""Times aqfnet-d2 beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,117 @@
+"""Checks that speed costs no AP on a trained model: each fast path against eager fp32, and tiling against SAHI."""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from aqfnet_d2 import Predictor
+from aqfnet_d2.checkpoint import read_checkpoint
+from aqfnet_d2.datasets.catalog import load_split
+from aqfnet_d2.datasets.evaluation.evaluator import Found, score, to_found
+from aqfnet_d2.datasets.records import Record, Split
+from aqfnet_d2.deploy.export import export_onnx
+from aqfnet_d2.deploy.tiling import OVERLAP
+from aqfnet_d2.engine.run_folder import BEST
+from aqfnet_d2.images import read_image
+from aqfnet_d2.modeling.loading import load_model
+from aqfnet_d2.modeling.postprocess import best_classes
+
+Detect = Callable[[np.ndarray], Found]
+_4K = (2160, 3840)
+_TILED_THRESHOLD = 0.1
+
+
+def report(title: str, detect: Detect, split: Split, read: Callable[[Record], np.ndarray]) -> None:
+    found, seconds = {}, []
+    for record in split.records:
+        picture, start = read(record), time.perf_counter()
+        found[record.image_id] = detect(picture)
+        seconds.append(time.perf_counter() - start)
+    scores = score(split, found).scores["coco_500"]
+    print(f"| {title} | {scores['AP']:.2f} | {scores['AP50']:.2f} | {1000 * np.median(seconds):,.0f} |", flush=True)
+
+
+def through(predictor: Predictor) -> Detect:
+    return lambda picture: to_found(predictor(picture)["instances"])
+
+
+def fast_paths(weights: Path, split: Split) -> None:
+    eager = Predictor(weights, 0, precision="fp32")
+    detector = load_model(read_checkpoint(weights)).detector.to(eager.runtime.device)
+    eager.runtime = eager.runtime._replace(run=torch.no_grad()(lambda images: best_classes(detector(images))))
+    with tempfile.TemporaryDirectory() as folder:
+        export_onnx(weights, onnx := Path(folder) / "model.onnx")
+        predictors = {
+            "Eager, fp32": eager,
+            "Predictor": Predictor(weights, 0),
+            "Predictor, bf16": Predictor(weights, 0, precision="bf16"),
+            "ONNX Runtime": Predictor(onnx, 0, runtime="onnxruntime"),
+            "OpenVINO": Predictor(onnx, 0, runtime="openvino"),
+        }
+    for title, predictor in predictors.items():
+        report(title, through(predictor), split, lambda record: read_image(record.file_name))
+
+
+def mosaic(records: list[Record], image_id: int) -> tuple[Record, np.ndarray]:
+    """A 4K frame pieced together from images of one size."""
+    height, width = records[0].height, records[0].width
+    picture, boxes, classes = np.zeros((*_4K, 3), np.uint8), [], []
+    for record, (row, column) in zip(records, np.ndindex(_4K[0] // height, _4K[1] // width), strict=False):
+        x, y = column * width, row * height
+        picture[y : y + height, x : x + width] = read_image(record.file_name)
+        boxes.append(record.boxes + [x, y, x, y])
+        classes.append(record.classes)
+    corners = np.concatenate(boxes)
+    areas, crowd = (corners[:, 2:] - corners[:, :2]).prod(1), np.zeros(len(corners), bool)
+    return Record("", image_id, *_4K[::-1], corners, np.concatenate(classes), areas, crowd, corners[:0]), picture
+
+
+def tiling(run: Path, split: Split, frames: int) -> None:
+    from sahi import AutoDetectionModel
+    from sahi.predict import get_sliced_prediction
+
+    predictor = Predictor(run / BEST, _TILED_THRESHOLD)
+    height, width = predictor.runtime.card.frame_size or (640, 640)
+    model = AutoDetectionModel.from_pretrained(
+        "detectron2",
+        model_path=str(run / BEST),
+        config_path=str(run / "predictor.yaml"),
+        confidence_threshold=_TILED_THRESHOLD,
+        device=str(predictor.runtime.device),
+    )
+
+    def through_sahi(picture: np.ndarray) -> Found:
+        tiles = (height, width, OVERLAP, OVERLAP)
+        objects = get_sliced_prediction(picture[:, :, ::-1].copy(), model, *tiles, verbose=0).object_prediction_list
+        rows = np.array([[*o.bbox.to_xyxy(), o.score.value, o.category.id] for o in objects]).reshape(-1, 6)
+        return Found(rows[:, :4], rows[:, 4], rows[:, 5].astype(int)).rows(np.argsort(-rows[:, 4]))
+
+    records, pictures = zip(*(mosaic(split.records[index::frames], index) for index in range(frames)), strict=True)
+    for title, detect in (("4K frames, SAHI", through_sahi), ("4K frames, Predictor", through(predictor))):
+        report(title, detect, replace(split, records=list(records)), lambda record: pictures[int(record.image_id)])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.accuracy", description=__doc__)
+    parser.add_argument("check", choices=["paths", "tiling"])
+    parser.add_argument("--run", type=Path, required=True, help="a training run's output folder")
+    parser.add_argument("--data", required=True, help="its validation data")
+    parser.add_argument("--frames", type=int, default=3, help="how many 4K frames to piece together")
+    args = parser.parse_args()
+    classes = read_checkpoint(args.run / BEST).architecture
+    split = load_split(args.data, "val").with_classes(classes["class_names"], classes["class_ids"])
+    print("| Path | AP, COCO 500 | AP50 | Median, ms |\n|---|--:|--:|--:|")
+    if args.check == "paths":
+        fast_paths(args.run / BEST, split)
+    else:
+        tiling(args.run, split, args.frames)
+
+
+if __name__ == "__main__":
+    main()

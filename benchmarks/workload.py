@@ -1,0 +1,91 @@
+"""What the cases share: real images and boxes, and models of random weights."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from detectron2.config import LazyConfig, instantiate
+
+from aqfnet_d2 import save_model
+from aqfnet_d2.datasets.catalog import load_split
+from aqfnet_d2.datasets.evaluation import Found
+from aqfnet_d2.datasets.records import Record, Split
+from aqfnet_d2.deploy.export import export_onnx
+from aqfnet_d2.engine.config import CONFIGS
+from aqfnet_d2.images import read_image
+from aqfnet_d2.modeling.boxes import from_corners
+from aqfnet_d2.modeling.resize import resize_batch
+from aqfnet_d2.modeling.structures import Targets
+
+
+class Job(NamedTuple):
+    run: Callable[[], object]
+    items: int  # How many images, or the like, one run handles.
+
+
+@dataclass
+class Workload:
+    data: str
+    device: torch.device
+    scratch: Path
+
+    @cached_property
+    def split(self) -> Split:
+        return load_split(self.data, "train")
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.type == "cuda"
+
+    def records(self, count: int) -> list[Record]:
+        records = self.split.records
+        return [records[i] for i in np.resize(np.random.default_rng(0).permutation(len(records)), count)]
+
+    def files(self, count: int) -> list[str]:
+        return [record.file_name for record in self.records(count)]
+
+    def images(self, count: int, side: int = 640) -> torch.Tensor:
+        pictures = [torch.from_numpy(read_image(file)).permute(2, 0, 1) for file in self.files(count)]
+        return resize_batch(pictures, (side, side), self.device, bgr=True)
+
+    def targets(self, images: int, boxes: int) -> Targets:
+        """Real boxes, dealt out so that each image has the same number."""
+        corners = np.concatenate([r.boxes / ([r.width, r.height] * 2) for r in self.split.records])
+        rows = np.resize(np.arange(len(corners)), images * boxes)
+        classes = np.concatenate([record.classes for record in self.split.records])[rows] % 10
+        return Targets(from_corners(torch.from_numpy(corners[rows]).float()).numpy(), classes, np.full(images, boxes))
+
+    def scored_images(self, images: int) -> tuple[list[Record], list[Found]]:
+        """400 detections an image, scattered around its real boxes."""
+        records, found, rng = (
+            [r for r in self.records(2 * images) if len(r.boxes)][:images],
+            [],
+            np.random.default_rng(0),
+        )
+        for record in records:
+            rows = rng.integers(len(record.boxes), size=400)
+            sides = np.tile(record.boxes[rows, 2:] - record.boxes[rows, :2], 2)
+            boxes = record.boxes[rows] + rng.uniform(-0.3, 0.3, (400, 4)) * sides
+            found.append(Found(boxes, np.sort(rng.random(400))[::-1], record.classes[rows]))
+        return records, found
+
+    def weights(self, model: str) -> Path:
+        path = self.scratch / f"{model}.pth"
+        if not path.exists():
+            torch.manual_seed(0)
+            network = instantiate(LazyConfig.load(str(CONFIGS / "common" / "models.py"))[model])
+            for _ in range(30):  # With their first statistics, BatchNorms let all features fade to the same value.
+                with torch.no_grad():
+                    network.detector.train()(self.images(2, 128).cpu())
+            save_model(network, path)
+        return path
+
+    def onnx(self, model: str) -> Path:
+        path = self.scratch / f"{model}.onnx"
+        if not path.exists():
+            export_onnx(self.weights(model), path)
+        return path

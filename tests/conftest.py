@@ -1,0 +1,55 @@
+import logging
+
+import pytest
+from helpers import TINY_CONFIG, stirred, tiny_model
+from hypothesis import settings
+
+from aqfnet_d2 import save_model
+from aqfnet_d2.engine import main
+from aqfnet_d2.synthetic.scenes import write_scenes
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+AWKWARD_NAMES = ["热斑", "<b>a,b</b>", "=1+1 ${x}"]
+
+
+@pytest.fixture(autouse=True)
+def plain_logging():
+    """Commands take the package's logger over; each test gets it back, so that `caplog` works."""
+    logger = logging.getLogger("aqfnet_d2")
+    logger.handlers, logger.propagate = [], True
+    logger.setLevel(logging.INFO)
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("synthetic")
+    write_scenes(folder / "train", 12, 128, seed=0)
+    write_scenes(folder / "val", 5, 128, seed=1)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def train_arguments(scenes):
+    def arguments(out, *overrides, flags=()):
+        data = [f"dataloader.train.dataset={scenes}", f"train.output_dir={out}"]
+        return ["--config-file", str(TINY_CONFIG), *flags, *data, *overrides]
+
+    return arguments
+
+
+@pytest.fixture(scope="session")
+def finished_run(train_arguments, tmp_path_factory):
+    """Nine steps, with the augmentation switch after six."""
+    out = tmp_path_factory.mktemp("run")
+    main(train_arguments(out))
+    return out
+
+
+@pytest.fixture(scope="session")
+def weights(tmp_path_factory):
+    """A checkpoint of random weights, with class names that markup, spreadsheets and OmegaConf could trip on."""
+    path = tmp_path_factory.mktemp("weights") / "model.pth"
+    save_model(stirred(tiny_model(classes=AWKWARD_NAMES)), path, threshold=0.02)
+    return path

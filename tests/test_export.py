@@ -1,0 +1,78 @@
+import sys
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+from conftest import AWKWARD_NAMES
+from helpers import ROOT, error_of, random_images, random_picture, rows_of, set_distance
+from onnxruntime.transformers.float16 import convert_float_to_float16
+
+from aqfnet_d2 import InputError, Predictor
+from aqfnet_d2.cli import main
+
+
+@pytest.fixture(scope="module")
+def exported(weights, tmp_path_factory):
+    path = tmp_path_factory.mktemp("export") / "model.onnx"
+    main(["export", "--weights", str(weights), "--out", str(path), "--size", "160x96"])
+    return path
+
+
+def run(model, images):
+    return onnxruntime.InferenceSession(model).run(None, {"images": images.permute(0, 2, 3, 1).numpy()})
+
+
+def test_one_file_that_holds_no_local_paths(exported):
+    model = onnx.load(exported)
+    assert list(exported.parent.iterdir()) == [exported] and str(ROOT).encode() not in exported.read_bytes()
+    assert model.opset_import[0].version >= 17 and "LayerNormalization" in {node.op_type for node in model.graph.node}
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+def test_any_batch_size_gives_pytorchs_padded_rows(exported, weights, batch):
+    images = random_images(batch, 96, 160)
+    boxes, scores, _, counts, _ = run(exported, images)
+    expected = Predictor(weights).runtime.run(images)
+    assert boxes.shape == (batch, 32, 4) and counts.tolist() == expected.counts.tolist()
+    assert all(not row[count:].any() for row, count in zip(scores, counts, strict=True))
+    np.testing.assert_allclose(scores, expected.scores, atol=1e-4)
+
+
+@pytest.mark.parametrize("runtime", ["onnxruntime", "openvino"])
+def test_predictor_opens_it_with_its_names_and_threshold(exported, weights, runtime):
+    ours, theirs = Predictor(exported, runtime=runtime, precision="fp32"), Predictor(weights, input_size=(96, 160))
+    assert (ours.class_names, ours.class_ids, ours.threshold) == (AWKWARD_NAMES, [1, 2, 3], 0.02)
+    ours.threshold = theirs.threshold = 0
+    pictures = [random_picture(120, 200, seed) for seed in range(3)]
+    for first, second in zip(ours(pictures), theirs(pictures), strict=True):
+        assert set_distance(rows_of(first["instances"]), rows_of(second["instances"])) < 1e-3
+    assert sys.modules.get("openvino_telemetry") is None
+
+
+def test_it_survives_fp16(exported):
+    half, images = convert_float_to_float16(onnx.load(exported), keep_io_types=True), random_images(2, 96, 160)
+    (boxes, scores, *_), (expected_boxes, expected_scores, *_) = (
+        run(half.SerializeToString(), images),
+        run(exported, images),
+    )
+    assert np.isfinite(boxes).all() and abs(scores - expected_scores).mean() < 2e-3
+    assert torch.cdist(torch.tensor(boxes), torch.tensor(expected_boxes)).amin(2).median() < 5e-3
+
+
+@pytest.mark.parametrize("runtime", ["onnxruntime", "openvino"])
+def test_a_damaged_file_is_named(exported, tmp_path, runtime):
+    (tmp_path / "cut.onnx").write_bytes(exported.read_bytes()[:5000])
+    with pytest.raises(InputError, match="cut.onnx: damaged"):
+        Predictor(tmp_path / "cut.onnx", runtime=runtime)
+
+
+def test_export_cannot_overwrite_its_checkpoint(weights):
+    assert "must end in .onnx" in error_of(main, "export", "--weights", weights, "--out", weights)
+
+
+def test_a_missing_extra_says_how_to_install_it(exported, monkeypatch):
+    monkeypatch.setitem(sys.modules, "openvino", None)
+    with pytest.raises(InputError, match=r"pip install \"\.\[openvino\]\""):
+        Predictor(exported, runtime="openvino")

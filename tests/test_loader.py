@@ -1,0 +1,85 @@
+import numpy as np
+import torch
+from detectron2.config import instantiate
+from helpers import TINY_CONFIG, random_picture, write_coco
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aqfnet_d2.data import TrainLoader
+from aqfnet_d2.data.cache import ImageCache
+from aqfnet_d2.datasets.catalog import load_split
+from aqfnet_d2.engine import load_config
+from aqfnet_d2.modeling.resize import Framing, resize_batch
+
+RECIPE = load_config(TINY_CONFIG).dataloader.train.augmentation
+
+
+def augmentation(**changes):
+    return instantiate({**RECIPE, **changes})
+
+
+def loader_for(records, **options):
+    options = {"framing": Framing((64, 96)), "seed": 0, "batch_size": 4, "augmentation": augmentation()} | options
+    return TrainLoader(records=records, **options)
+
+
+@given(st.integers(0, 10**6), st.integers(0, 240), st.integers(0, 140), st.sampled_from([None, 0.5, 1.0]))
+def test_a_box_follows_its_pixels_through_any_augmentation(seed, x, y, scale):
+    picture, canvas = np.zeros((200, 300, 3), np.uint8), np.zeros((192, 256, 3), np.uint8)
+    picture[y : y + 60, x : x + 60] = 255
+    box = np.array([[x, y, x + 60, y + 60]], float)
+    moved, kept = augmentation(colour=0)(picture, box, canvas, scale, 0, np.random.default_rng(seed))
+    rows, columns = np.nonzero(canvas[:, :, 0] > 127)
+    if kept[0]:
+        np.testing.assert_allclose(moved[0], [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], atol=1)
+    else:  # Its centre is outside, so what shows touches the canvas's edge.
+        assert not len(rows) or 0 in (rows.min(), columns.min(), 191 - rows.max(), 255 - columns.max())
+
+
+def test_after_the_switch_training_sees_the_pixels_that_prediction_sees():
+    picture, canvas = random_picture(200, 300), np.zeros((64, 96, 3), np.uint8)
+    augmentation(flip=0)(picture, np.zeros((0, 4)), canvas, None, 2.0, np.random.default_rng(0))
+    predicted_on = resize_batch([torch.from_numpy(picture).permute(2, 0, 1)], (64, 96), torch.device("cpu"), bgr=True)
+    assert np.array_equal(canvas, predicted_on[0].permute(1, 2, 0))
+
+
+def test_a_native_crop_keeps_the_objects_size_and_mostly_holds_one():
+    picture, box, held = random_picture(600, 800), np.array([[700.0, 20, 712, 29]]), 0
+    for seed in range(100):
+        moved, kept = augmentation()(
+            picture, box, np.zeros((128, 128, 3), np.uint8), 1.0, 2.0, np.random.default_rng(seed)
+        )
+        held += kept[0] and (moved[0, 2:] - moved[0, :2]).tolist() == [12, 9]
+    assert 65 < held < 100
+
+
+def test_colour_changes_the_picture_but_not_the_padding():
+    picture, changed = np.full((50, 50, 3), (60, 120, 180), np.uint8), 0
+    for seed in range(20):
+        canvas, distort = np.zeros((64, 64, 3), np.uint8), augmentation(colour=1, zoom_out=1, crop=0, jitter=0)
+        distort(picture, np.zeros((0, 4)), canvas, None, 0, np.random.default_rng(seed))
+        black, colour = np.unique(canvas.reshape(-1, 3), axis=0).tolist()
+        changed += black == [0, 0, 0] and colour != [180, 120, 60]
+    assert changed >= 17
+
+
+def test_an_epoch_shows_each_image_once_empty_ones_too(tmp_path):
+    file = write_coco(tmp_path, {1: "a"}, [[(1, [5 * k, 10, 4, 40]) for k in range(count)] for count in range(12)])
+    loader = loader_for(load_split(file, "train").records, augmentation=augmentation(strong_epochs=0))
+    epochs = [[count for step in steps for count in loader[step].targets.counts] for steps in (range(3), range(3, 6))]
+    assert sorted(epochs[0]) == sorted(epochs[1]) == list(range(12)) and epochs[0] != epochs[1]
+
+
+def test_workers_fill_one_cache_that_stays_within_its_budget(scenes):
+    records = load_split(scenes, "train").records
+    cached, uncached = loader_for(records, cache_gb=250e-6, workers=2), loader_for(records, cache_gb=0)
+    for step, batch in enumerate(cached.batches(0, 6, torch.device("cpu"))):
+        assert torch.equal(batch.images, uncached[step].images)
+        assert np.array_equal(batch.targets.boxes, uncached[step].targets.boxes)
+    assert cached.cache.filled.sum() == 5 and cached.cache.pixels.nbytes == 5 * 128 * 128 * 3 <= 250_000
+
+
+def test_a_set_far_larger_than_memory_takes_only_the_budget(scenes):
+    records = load_split(scenes, "train").records * 100_000
+    cache = ImageCache(records, 10**6)
+    assert cache.pixels.nbytes <= 10**6 and np.array_equal(cache[0], cache[len(records) - 12])

@@ -1,0 +1,139 @@
+import copy
+
+import pytest
+import torch
+import torch.nn.functional as F
+from detectron2.config import instantiate
+from helpers import ROOT, random_images, rows_of, set_distance, stirred, tiny_model
+
+from aqfnet_d2 import InputError
+from aqfnet_d2.engine import load_config
+from aqfnet_d2.modeling import CGFE, FQSA, TimmBackbone
+from aqfnet_d2.modeling.adaptive.pki import BoxBlur, MultiKernelConv
+from aqfnet_d2.modeling.cost import measure_cost
+from aqfnet_d2.modeling.decoder.query_selection import make_anchors
+from aqfnet_d2.modeling.depthwise import DepthwiseConv
+from aqfnet_d2.modeling.layers import attend, fuse
+
+
+@pytest.mark.parametrize(
+    ("config", "parameters", "gflops"),
+    [
+        ("visdrone/dfine_m.py", 19.19, 56.4),
+        ("ablations/fqsa.py", 18.67, 55.8),
+        ("ablations/lrea.py", 21.55, 68.8),
+        ("visdrone/aqfnet_m.py", 22.70, 76.7),
+    ],
+)
+def test_parameters_and_flops_are_the_papers(config, parameters, gflops):
+    cost = measure_cost(instantiate(load_config(ROOT / "configs" / config).model))
+    assert cost.million_parameters == pytest.approx(parameters, rel=0.01)
+    assert cost.gflops == pytest.approx(gflops, rel=0.03)
+
+
+@pytest.fixture(scope="module")
+def model():
+    model = stirred(tiny_model("model.input_size=[96,128]", "model.backbone.bottom_up.name=hgnetv2_b0"))
+    with torch.no_grad():  # Centred logits send different images to different levels.
+        logits = model.detector(random_images(8, 96, 128)).level_logits
+        model.detector.adaptive.ccm.classifier.bias -= logits.mean(0)
+    return model
+
+
+def test_an_image_gets_its_own_query_count_and_the_same_result_in_any_batch(model):
+    images = random_images(8, 96, 128)
+    with torch.no_grad():
+        together = model.detector(images).ordinary
+        assert len(set(together.active.sum(1).tolist())) > 1
+        for index, active in enumerate(together.active):
+            # Alone, with no padding and no mask at all.
+            features, _, _ = model.detector.adaptive(list(model.detector.backbone(images[[index]] / 255).values()))
+            alone, _ = model.detector.decoder(features, int(active.sum()), None, None, model.detector.extent(96, 128))
+            expected = torch.cat([alone.logits.sigmoid(), alone.boxes], -1)[0, 0]
+            assert (
+                set_distance(torch.cat([together.logits.sigmoid(), together.boxes], -1)[0, index, active], expected)
+                < 1e-4
+            )
+
+
+def test_evaluation_gives_the_k_best_pairs_by_falling_score(model):
+    images = random_images(3, 96, 128)
+    with torch.no_grad():
+        raw = model.detector(images.flip(1)).ordinary
+    results = model([{"image": image, "height": 300, "width": 500} for image in images])
+    for result, logits, active in zip(results, raw.logits[0], raw.active, strict=True):
+        instances = result["instances"]
+        assert instances.image_size == (300, 500) and len(instances) == [20, 24, 28, 32][result["count_level"]]
+        best = logits[active].sigmoid().flatten().topk(len(instances)).values
+        torch.testing.assert_close(instances.scores, best, atol=1e-4, rtol=0)
+
+
+def test_images_of_different_sizes_share_a_batch_without_changing_each_other(model):
+    inputs = [{"image": random_images(1, *size)[0]} for size in [(96, 128), (300, 200), (40, 500)]]
+    for item, result in zip(inputs, model(inputs), strict=True):
+        assert set_distance(rows_of(result["instances"]), rows_of(model([item])[0]["instances"])) < 1e-4
+
+
+def test_the_fused_network_equals_the_plain_one(model):
+    fused, images = fuse(copy.deepcopy(model.detector)), random_images(2, 96, 128)
+    assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in fused.backbone.bottom_up.modules())
+    with torch.no_grad():
+        rows = [torch.cat(d(images).ordinary[:2], -1)[0, 0] for d in (fused, model.detector)]
+    assert set_distance(*rows) < 1e-3
+
+
+def test_the_fused_copy_follows_weights_that_change_in_evaluation():
+    model, other = stirred(tiny_model()), stirred(tiny_model(seed=1))
+    inputs = [{"image": random_images(1)[0]}]
+    model(inputs)
+    model.detector.load_state_dict(other.detector.state_dict())
+    assert torch.equal(rows_of(model(inputs)[0]["instances"]), rows_of(other(inputs)[0]["instances"]))
+
+
+def test_at_native_scale_queries_follow_area_and_anchors_keep_their_size_in_pixels():
+    model = stirred(tiny_model("model.native_scale=1.0", "model.adaptive.budgets=[20,20,20,20]"))
+    results = model([{"image": random_images(1, *size)[0]} for size in [(64, 64), (128, 192), (125, 190), (32, 32)]])
+    assert [len(result["instances"]) for result in results] == [20, 120, 120, 20]
+    anchors = make_anchors([torch.zeros(1, 1, 16, 24)], model.detector.extent(128, 192))
+    torch.testing.assert_close(anchors[0, 2:] * torch.tensor([192, 128]), torch.full((2,), 0.05 * 64))
+
+
+def test_a_fresh_cgfe_is_the_identity():
+    features = [torch.randn(2, 64, side, side + side) for side in (8, 4, 2)]
+    torch.testing.assert_close(CGFE(channels=64)(features, torch.randn(2, 64, 8, 16)), features)
+
+
+@pytest.mark.parametrize(
+    ("size", "queries", "keys"), [((20, 20), 256, 237), ((80, 80), 256, 237), ((20, 40), 512, 474)]
+)
+def test_fqsa_attends_over_a_fixed_number_of_tokens(size, queries, keys):
+    fqsa, seen = FQSA(channels=64), []
+    for layer in (fqsa.query, fqsa.key_value):
+        layer.register_forward_hook(lambda _, given, made: seen.append(made.shape[1]))
+    assert fqsa(torch.randn(1, 64, *size)).shape[2:] == size and seen == [queries, keys]
+
+
+def test_pki_rewrites_equal_the_papers_form():
+    x, conv = torch.randn(2, 8, 13, 15), MultiKernelConv(8)
+    torch.testing.assert_close(conv(x), x + sum(branch(x) for branch in conv.branches))
+    torch.testing.assert_close(BoxBlur(8, 7)(x), F.avg_pool2d(x, 7, 1, 3))
+
+
+@pytest.mark.parametrize(("kernel", "dilation"), [(5, 1), (11, 1), ((1, 11), 3), ((11, 1), 3), (7, 3)])
+@pytest.mark.parametrize("size", [(9, 14), (2, 2)])
+def test_depthwise_gradients_equal_pytorchs(kernel, dilation, size):
+    conv, x = DepthwiseConv(16, kernel, dilation), torch.randn(3, 16, *size, requires_grad=True)
+    outputs = conv(x), F.conv2d(x, conv.weight, conv.bias, 1, "same", dilation, 16)
+    ours, theirs = (torch.autograd.grad(y.square().sum(), [x, conv.weight, conv.bias]) for y in outputs)
+    torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-4)
+
+
+def test_attention_in_bf16_follows_fp32():
+    tokens, mask = torch.randn(3, 2, 10, 32), (torch.arange(10) < 6).view(1, 1, 1, 10)
+    torch.testing.assert_close(attend(*tokens.bfloat16(), 4, mask).float(), attend(*tokens, 4, mask), atol=0.05, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["no_such_net", "hf-hub:timm/resnet18.a1_in1k", "local-dir:/tmp"])
+def test_a_backbone_name_is_never_an_address(name):
+    with pytest.raises(InputError, match="timm has no model"):
+        TimmBackbone(name=name)

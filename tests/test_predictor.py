@@ -1,0 +1,89 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from conftest import AWKWARD_NAMES
+from helpers import random_picture, rows_of, set_distance, stirred, tiny_model, write_image
+
+from aqfnet_d2 import InputError, Predictor, save_model
+from aqfnet_d2.images import read_image
+
+
+def test_a_new_process_predicts_from_the_checkpoint_alone(weights, tmp_path):
+    script = (
+        "import json, sys, aqfnet_d2; p = aqfnet_d2.Predictor(sys.argv[1]); "
+        "print(json.dumps([p.class_names, p.threshold, p(sys.argv[2])['instances'].scores.tolist()]))"
+    )
+    image = write_image(tmp_path / "a.png")
+    result = subprocess.run([sys.executable, "-c", script, weights, image], capture_output=True, cwd=tmp_path)
+    names, threshold, scores = json.loads(result.stdout)
+    assert (names, threshold, result.stderr) == (AWKWARD_NAMES, 0.02, b"")
+    assert scores == pytest.approx(Predictor(weights)(image)["instances"].scores.tolist())
+
+
+def test_lists_paths_and_arrays_of_any_layout_agree(weights, tmp_path):
+    predictor, path = Predictor(weights, threshold=0), write_image(tmp_path / "a.png")
+    picture = read_image(path)
+    frozen = picture.copy()
+    frozen.flags.writeable = False
+    forms = [path, str(path), picture, frozen, np.asfortranarray(picture), picture[::-1].copy()[::-1]]
+    expected = rows_of(predictor(picture)["instances"])
+    assert all(torch.equal(rows_of(result["instances"]), expected) for result in predictor(forms))
+    assert predictor([]) == []
+
+
+def test_batches_on_a_gpu_are_regrouped_by_frame(weights):
+    pictures = [random_picture(*size, seed=i) for i, size in enumerate([(64, 64), (64, 300), (50, 60), (200, 200)])]
+    one, several = Predictor(weights, 0, tile=96), Predictor(weights, 0, tile=96)
+    several.batch_size = 5
+    for first, second in zip(one(pictures), several(pictures), strict=True):
+        assert set_distance(rows_of(first["instances"]), rows_of(second["instances"])) == 0
+
+
+def test_the_threshold_keeps_scores_at_or_above_it(weights):
+    scores = Predictor(weights, threshold=0)(random_picture())["instances"].scores
+    assert scores.tolist() == sorted(scores.tolist(), reverse=True)
+    assert len(Predictor(weights, threshold=scores[4].item())(random_picture())["instances"]) == 5
+    assert len(Predictor(weights, threshold=1)(random_picture())["instances"]) == 0
+
+
+@pytest.mark.parametrize("size", [416, (512, 640), (765, 1360), 32])
+def test_other_input_sizes_work(weights, size):
+    instances = Predictor(weights, threshold=0, input_size=size)(random_picture(100, 150))["instances"]
+    assert instances.image_size == (100, 150) and 20 <= len(instances) <= (21 if size == 32 else 32)
+    assert instances.scores.isfinite().all() and instances.pred_boxes.inside_box((101, 151)).all()
+
+
+def test_500_queries_give_500_boxes(tmp_path):
+    save_model(tiny_model("model.adaptive=null", "model.num_queries=500", "model.input_size=192"), tmp_path / "m.pth")
+    assert len(Predictor(tmp_path / "m.pth", threshold=0)(random_picture())["instances"]) == 500
+
+
+def test_a_query_that_scores_high_for_two_classes_is_one_box(tmp_path):
+    model = stirred(tiny_model())
+    model.detector.decoder.class_heads[-1].bias.data[:2] = 6
+    save_model(model, tmp_path / "m.pth")
+    predictor = Predictor(tmp_path / "m.pth")
+    boxes = predictor(random_picture())["instances"].pred_boxes.tensor
+    pairs = model([{"image": torch.from_numpy(random_picture()).permute(2, 0, 1)}])[0]["instances"].pred_boxes.tensor
+    assert predictor.threshold == 0.5 and len(pairs.unique(dim=0)) < len(pairs) == len(boxes) == len(
+        boxes.unique(dim=0)
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"threshold": 50}, "threshold 50"),
+        ({"device": "cuda:99"}, "cuda:99"),
+        ({"tile": 4}, "at least 32"),
+        ({"runtime": "openvino"}, "needs an ONNX file"),
+        ({"input_size": 100_000}, "up to 8192"),
+    ],
+)
+def test_bad_options_are_named(weights, options, message):
+    with pytest.raises(InputError, match=message):
+        Predictor(weights, **options)
