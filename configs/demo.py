@@ -12,7 +12,7 @@ dataloader.train.batch_size = 4
 dataloader.train.augmentation.strong_epochs = 0
 
 optimizer.lr = optimizer.backbone_lr = 1e-3
-lr_multiplier.update(warmup_steps=40, flat_epochs=2, decay_end_epochs=4, final=0.05)
+lr_multiplier.update(warmup_steps=40, flat_epochs=1.5, decay_end_epochs=3, final=0.05)
 
-train.update(epochs=4, eval_period=2, checkpoint_period=2, log_period=50, output_dir="output/demo/run")
+train.update(epochs=3, log_period=50, output_dir="output/demo/run")
 train.ema.update(decay=0.98, warmup_steps=50)

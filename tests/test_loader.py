@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import torch
 from detectron2.config import instantiate
@@ -9,6 +10,7 @@ from aqfnet_d2.data import TrainLoader
 from aqfnet_d2.data.cache import ImageCache
 from aqfnet_d2.datasets.catalog import load_split
 from aqfnet_d2.engine import load_config
+from aqfnet_d2.modeling.boxes import to_corners
 from aqfnet_d2.modeling.resize import Framing, resize_batch
 
 RECIPE = load_config(TINY_CONFIG).dataloader.train.augmentation
@@ -68,6 +70,22 @@ def test_an_epoch_shows_each_image_once_empty_ones_too(tmp_path):
     loader = loader_for(load_split(file, "train").records, augmentation=augmentation(strong_epochs=0))
     epochs = [[count for step in steps for count in loader[step].targets.counts] for steps in (range(3), range(3, 6))]
     assert sorted(epochs[0]) == sorted(epochs[1]) == list(range(12)) and epochs[0] != epochs[1]
+
+
+def test_a_mosaics_boxes_lie_on_their_objects_in_all_four_quarters(tmp_path):
+    (record,) = load_split(write_coco(tmp_path, {1: "a"}, [[(1, [40, 30, 12, 10])]]), "train").records
+    picture = np.zeros((80, 100), np.uint8)
+    picture[30:40, 40:52] = 255
+    cv2.imwrite(record.file_name, picture)
+    loader = loader_for(
+        [record], framing=Framing((160, 256), 1.0), augmentation=augmentation(mosaic=1, strong_epochs=0)
+    )
+    images, targets, _ = loader[0]
+    assert targets.counts.tolist() == [4] * 4
+    corners = (to_corners(torch.from_numpy(targets.boxes)) * torch.tensor([256, 160] * 2)).round().int().view(4, 4, 4)
+    for image, boxes in zip(images, corners.tolist(), strict=True):
+        assert all((image[0, y1:y2, x1:x2] == 255).sum() == 120 for x1, y1, x2, y2 in boxes)
+        assert (image[0] == 255).sum() == 480 and len({(x // 128, y // 80) for x, y, _, _ in boxes}) == 4
 
 
 def test_workers_fill_one_cache_that_stays_within_its_budget(scenes):

@@ -261,6 +261,13 @@ def test_a_file_that_cannot_be_read_is_named(tmp_path, name, text, message):
         read_dataset(tmp_path)
 
 
+def test_a_stray_text_file_does_not_hide_the_real_labels(tmp_path):
+    write_coco(tmp_path / "images", {1: "a"}, [[(1, [1, 1, 5, 5])]], name="../labels.json")
+    write_text(tmp_path / "annotations" / "README.txt", "Exported on Monday")
+    dataset = read_dataset(tmp_path)
+    assert (dataset.format, dataset.problems) == ("COCO", [])
+
+
 def test_too_many_boxes_are_refused(tmp_path):
     with pytest.raises(InputError, match="20,001 boxes on one image"):
         read_dataset(write_coco(tmp_path, {1: "a"}, [[(1, [1, 1, 5, 5])] * 20_001]))

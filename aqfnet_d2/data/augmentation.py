@@ -14,6 +14,7 @@ class Augmentation:
 
     The strong steps run until `strong_epochs` have passed: colour, zooming out by up to `max_zoom_out`, the IoU crop,
     and scale jitter within `jitter_range`. Jitter happens inside the fixed input, so that every batch has one shape.
+    Flips and mosaics run to the end.
     """
 
     def __init__(
@@ -27,6 +28,7 @@ class Augmentation:
         jitter: float,
         jitter_range: Sequence[float],
         flip: float,
+        mosaic: float = 0.0,
     ) -> None:
         self.strong_epochs = strong_epochs
         self.colour = colour
@@ -34,8 +36,15 @@ class Augmentation:
         self.max_zoom_out = max_zoom_out
         self.crop = crop
         self.jitter = jitter
-        self.jitter_range = tuple(jitter_range)
+        self.jitter_range = jitter_range[0], jitter_range[1]
         self.flip = flip
+        self.mosaic = mosaic
+
+    def panes(self, height: int, width: int, rng: np.random.Generator) -> list[tuple[int, int, int, int]]:
+        """The parts of an input, as x1, y1, x2, y2, that each show one image: the whole, or a mosaic's quarters."""
+        if rng.random() >= self.mosaic:
+            return [(0, 0, width, height)]
+        return [(x, y, x + width // 2, y + height // 2) for y in (0, height // 2) for x in (0, width // 2)]
 
     def __call__(
         self,

@@ -4,7 +4,7 @@ import os
 import signal
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -65,24 +65,33 @@ class TrainLoader(Dataset[Batch]):
         epoch, step = divmod(iteration, self.steps_per_epoch)
         order = np.random.default_rng([self.seed, _ORDER, epoch]).permutation(len(self.records))
         images = np.zeros((len(self.positions), *self.size, 3), np.uint8)
-        boxes, classes, damaged = [], [], []
+        boxes, classes, counts, damaged = [], [], [], []
         for canvas, position in zip(images, self.positions, strict=True):
-            index = order[(step * self.batch_size + position) % len(order)]
-            record = self.records[index]
             rng = np.random.default_rng([self.seed, _AUGMENTATION, iteration, position])
-            try:
-                moved, kept = self.augmentation(
-                    self.cache[index], record.boxes, canvas, self.scale, iteration / self.steps_per_epoch, rng
-                )
-            except InputError as error:
-                damaged.append(str(error))
-                moved, kept = record.boxes, np.zeros_like(record.crowd)
-            boxes.append(moved[kept & ~record.crowd])
-            classes.append(record.classes[kept & ~record.crowd])
+            index = order[(step * self.batch_size + position) % len(order)]
+            counts.append(0)
+            for x1, y1, x2, y2 in self.augmentation.panes(*self.size, rng):
+                try:
+                    moved, kinds = self._draw(index, canvas[y1:y2, x1:x2], iteration / self.steps_per_epoch, rng)
+                except InputError as error:
+                    damaged.append(str(error))
+                    moved, kinds = np.zeros((0, 4)), np.zeros(0, np.int64)
+                boxes.append(moved + [x1, y1, x1, y1])
+                classes.append(kinds)
+                counts[-1] += len(kinds)
+                index = rng.integers(len(order))  # A mosaic's other panes show any images.
 
         corners = torch.from_numpy(np.concatenate(boxes) / (self.size[::-1] * 2)).float()
-        targets = Targets(from_corners(corners).numpy(), np.concatenate(classes), np.array([len(c) for c in classes]))
+        targets = Targets(from_corners(corners).numpy(), np.concatenate(classes), np.array(counts))
         return Batch(torch.from_numpy(images).permute(0, 3, 1, 2), targets, damaged)
+
+    def _draw(
+        self, index: int, canvas: np.ndarray, epoch: float, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        record = self.records[index]
+        boxes, classes = record.boxes[~record.crowd], record.classes[~record.crowd]
+        moved, kept = self.augmentation(self.cache[index], boxes, canvas, self.scale, epoch, rng)
+        return moved[kept], classes[kept]
 
     def batches(self, start: int, stop: int, device: torch.device) -> Iterator[Batch]:
         on_gpu = device.type == "cuda"
@@ -116,7 +125,7 @@ def _memory() -> int:
     return machine if limit == "max" else min(machine, int(limit))
 
 
-def _as_it_is(batch: Batch) -> Batch:
+def _as_it_is(batch: Any) -> Any:
     return batch
 
 

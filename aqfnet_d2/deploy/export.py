@@ -94,4 +94,4 @@ def _difference(expected: Detections, actual: Detections) -> float:
     if not torch.equal(expected.counts, actual.counts):
         return float("inf")
     rows = [torch.cat([d.boxes, d.scores[..., None], d.classes[..., None]], -1) for d in (expected, actual)]
-    return float(torch.cdist(*rows, p=float("inf")).amin(2).quantile(0.9, 1).max())
+    return float(torch.cdist(rows[0], rows[1], p=float("inf")).amin(2).quantile(0.9, 1).max())

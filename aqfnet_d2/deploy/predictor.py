@@ -80,7 +80,7 @@ class Predictor:
     @overload
     def __call__(self, images: Image) -> dict[str, Instances]: ...
     @overload
-    def __call__(self, images: Sequence[Image]) -> list[dict[str, Instances]]: ...
+    def __call__(self, images: list[Any] | tuple[Image, ...]) -> list[dict[str, Instances]]: ...
     def __call__(self, images: Any) -> Any:
         """`{"instances": Instances}` for each image, on the CPU, by falling score."""
         if not isinstance(images, list | tuple):
@@ -124,7 +124,9 @@ class Predictor:
 
     def _run(self, pictures: list[np.ndarray]) -> list[Found]:
         run, card, device = self.runtime
-        images = [torch.from_numpy(np.require(picture, requirements="CW")).permute(2, 0, 1) for picture in pictures]
+        images = [
+            torch.from_numpy(np.require(picture, requirements=["C", "W"])).permute(2, 0, 1) for picture in pictures
+        ]
         sizes = [picture.shape[:2] for picture in pictures]
         batches = resize_runs(images, [card.framing(*size) for size in sizes], device, bgr=True)
         on_host = (Detections(*(field.cpu() for field in run(batch))) for batch in batches)

@@ -51,6 +51,7 @@ class TrainStep:
         self.base_rates = [float(group["lr"]) for group in optimizer.param_groups]
         for group, rate in zip(optimizer.param_groups, self.base_rates, strict=True):
             group.update(lr=torch.tensor(rate, device=self.device), capturable=self.device.type == "cuda")
+        vars(optimizer)["_warned_capturable_if_run_uncaptured"] = True  # The warm-up steps are eager on purpose.
 
         pool = GraphPool(self.device) if graphed else None
         self.parts = [Replay(part, self.device, pool) for part in (self.forward, self.backward, self.update)]

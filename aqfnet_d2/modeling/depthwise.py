@@ -36,7 +36,7 @@ class _WideKernelOnCPU(torch.autograd.Function):
         return _convolve(x, weight, bias, dilation)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None, None]:
         (x, weight), dilation = context.saved_tensors, context.dilation
         gradient = gradient.contiguous(memory_format=torch.channels_last)
         per_image = [

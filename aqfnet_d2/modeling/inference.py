@@ -12,7 +12,7 @@ from aqfnet_d2.modeling.layers import fuse
 from aqfnet_d2.modeling.replay import GraphPool, Replay
 from aqfnet_d2.modeling.structures import Detections, Outputs
 
-MAX_BATCH = 32
+_MOST_PIXELS = 32 * 640 * 640  # In one run on a GPU.
 _GRAPHS_KEPT = 12
 
 
@@ -46,7 +46,8 @@ class InferenceRunner:
     @torch.no_grad()
     def __call__(self, images: Tensor) -> Detections:
         # A CPU is quickest when one image's maps stay in its cache.
-        chunks = [self._run(chunk) for chunk in images.split(MAX_BATCH if self.pool else 1)]
+        fitting = _MOST_PIXELS // images[0, 0].numel() if self.pool else 1
+        chunks = [self._run(chunk) for chunk in images.split(1 << max(fitting.bit_length() - 1, 0))]
         return Detections(*map(torch.cat, zip(*chunks, strict=True)))
 
     def _run(self, images: Tensor) -> list[Tensor]:

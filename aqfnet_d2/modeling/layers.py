@@ -28,7 +28,7 @@ class _ChannelsLastGradient(torch.autograd.Function):
         return x.view_as(x)
 
     @staticmethod
-    def backward(context: object, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(context: object, gradient: Tensor) -> Tensor:
         return gradient.contiguous(memory_format=torch.channels_last)
 
 

@@ -74,6 +74,7 @@ class AQFNet(nn.Module):
         self.class_names = list(class_names or map(str, range(decoder.num_classes)))
         self.class_ids = list(class_ids or range(decoder.num_classes))
         self._runner: InferenceRunner | None = None
+        self._fused_state: tuple[torch.device, int] | None = None
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:

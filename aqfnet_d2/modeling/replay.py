@@ -18,6 +18,7 @@ class GraphPool:
     def __init__(self, device: torch.device) -> None:
         self.stream = torch.cuda.Stream(device)
         self.memory = torch.cuda.graph_pool_handle()
+        self.first_graph: torch.cuda.CUDAGraph | None = None  # A pool cannot be used again once it has no graph.
 
 
 class Replay:
@@ -58,7 +59,7 @@ class Replay:
             # Thread-local, because the data loader's thread pins memory meanwhile.
             with torch.cuda.graph(graph, pool.memory, pool.stream, capture_error_mode="thread_local"):
                 self.result = self.function(*self.arguments)
-            self.graph = graph
+            self.graph, pool.first_graph = graph, pool.first_graph or graph
         else:
             for held, given in zip(tree_leaves(self.arguments), tree_leaves(arguments), strict=True):
                 if held is not None:

@@ -72,7 +72,7 @@ def survey(frames: Sequence[SurveyFrame], position_error: float = DEFAULT_POSITI
         members = members[np.argsort(classes[members] != class_index, kind="stable")]
         best = members[0]
         position = tuple(points[members].mean(0).tolist()) if placed[best] else None
-        coordinates = site(*position, inverse=True) if position else None
+        coordinates = site(position[0], position[1], inverse=True) if position else None
         box, seen = boxes[best].tolist(), seen_in[members].tolist()
         findings.append(Finding(class_index, float(scores[best]), box, seen, position, coordinates))
     findings.sort(key=lambda finding: -finding.score)

@@ -16,6 +16,7 @@ _SEARCH_RADIUS = 5.0
 _TOLERANCES = np.geomspace(1.6, 0.25, 14)  # How far apart two sightings of one object may be, round by round.
 _SAME_GAP = 0.3
 _ODDS_PER_SUPPORTER = 100.0
+_NO_TWIN = 0.003  # The weight of a sighting having no twin in a frame.
 _MERGE_RADIUS = 1.6
 _CLASS_PENALTY = 0.5
 _NEIGHBOURS = 32
@@ -64,10 +65,11 @@ def _frame_shifts(points: np.ndarray, frames: np.ndarray, classes: np.ndarray) -
     gaps = points[first] - points[second]
 
     frame_pairs, pair_of = np.unique(frames[first] * count + frames[second], return_inverse=True)
-    # Pairs of two frames that share one gap are hardly chance. They outbid their rivals, and hold firmly from the start.
+    # Two frames' pairs that share one gap are hardly chance. They outbid their rivals, and hold firm from the start.
     keyed = np.column_stack([gaps, pair_of * 10.0])
     support = np.bincount(_neighbours(keyed, _SAME_GAP, 3)[0], minlength=len(gaps))
     likeness = np.where(classes[first] == classes[second], 1.0, 0.1) * _ODDS_PER_SUPPORTER**support
+    likeness *= np.exp(-np.square(gaps).sum(1) / 4)  # How likely two position errors are to make such a gap.
 
     identity = sparse.identity(count, format="csr")
     incidence = identity[frame_pairs // count] - identity[frame_pairs % count]
@@ -75,7 +77,11 @@ def _frame_shifts(points: np.ndarray, frames: np.ndarray, classes: np.ndarray) -
     for tolerance in _TOLERANCES:
         misfit = np.square(gaps + (incidence @ shifts)[pair_of]).sum(1) / tolerance**2
         belief = likeness * np.exp(-misfit / 2)
-        weights = belief / (np.bincount(rivals, belief)[rivals] + 0.01) / np.where(support, _TOLERANCES[-1], tolerance) ** 2
+        weights = (
+            belief
+            / (np.bincount(rivals, belief)[rivals] + _NO_TWIN)
+            / np.where(support, _TOLERANCES[-1], tolerance) ** 2
+        )
         system = identity + incidence.T @ sparse.diags(np.bincount(pair_of, weights)) @ incidence
         for axis in (0, 1):
             pull = -(incidence.T @ np.bincount(pair_of, weights * gaps[:, axis]))

@@ -21,7 +21,8 @@ class Shot(NamedTuple):
 
 def coordinates_of(pixels: np.ndarray) -> np.ndarray:
     """(N, 2) of the plant's pixels to longitude and latitude."""
-    return np.column_stack(SITE(*(pixels * [METRES_PER_PIXEL, -METRES_PER_PIXEL]).T, inverse=True))
+    east, south = pixels.T * METRES_PER_PIXEL
+    return np.column_stack(SITE(east, -south, inverse=True))
 
 
 def write_flight(folder: Path, plant: Plant, side: int, gps_noise: float, rng: np.random.Generator) -> list[Shot]:
@@ -40,7 +41,8 @@ def write_flight(folder: Path, plant: Plant, side: int, gps_noise: float, rng: n
                 heat, boxes = heat[::-1, ::-1].copy(), side - boxes[:, [2, 3, 0, 1]]
             centre = np.array([left, top]) + side / 2 + rng.normal(0, gps_noise / METRES_PER_PIXEL, 2)
             path = folder / f"synthetic_{len(shots):04d}.jpg"
-            exif, xmp = _metadata(*coordinates_of(centre[None])[0], yaw=180 * southward)
+            longitude, latitude = coordinates_of(centre[None])[0]
+            exif, xmp = _metadata(longitude, latitude, yaw=180 * southward)
             Image.fromarray(photograph(heat, rng)).save(path, quality=92, exif=exif, xmp=xmp)
             shots.append(Shot(path, boxes[((boxes >= 0) & (boxes <= side)).all(1)]))
     return shots

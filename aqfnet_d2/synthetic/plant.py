@@ -31,7 +31,7 @@ def make_plant(height: int, width: int, defect_rate: float, rng: np.random.Gener
         module = heat[y1:y2, x1:x2]
         module[:] = level + rng.normal(0, 3)
         if module.shape[::-1] == tuple(_MODULE) and rng.random() < defect_rate:
-            classes.append(rng.integers(len(CLASSES)))
+            classes.append(int(rng.integers(len(CLASSES))))
             boxes.append(_add_defect(module, classes[-1], rng) + np.tile(corner, 2))
     return Plant(heat, np.array(boxes, dtype=np.float64).reshape(-1, 4), np.array(classes, dtype=np.int64))
 

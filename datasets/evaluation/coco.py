@@ -34,6 +34,7 @@ def coco_precision(records: Sequence[Record], found: Sequence[Found], num_classe
     evaluation.params.max_dets = list(CAPS)
     evaluation.evaluate()
     evaluation.accumulate()
+    assert evaluation.eval is not None
     precision = np.array(evaluation.eval["precision"])
     return np.where(precision < 0, np.nan, precision)
 

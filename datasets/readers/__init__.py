@@ -24,9 +24,17 @@ def read_dataset(path: str | Path) -> Dataset:
     if not Path(path).exists():
         raise InputError(f"{path}: no such file or folder")
     tree = Tree(Path(path).absolute())
+    unlabelled, problems = None, []
     for name, read in _READERS:
+        tree.problems = []
         if found := read(tree):
             splits = {split: check_split(f"{path} ({split})", name, labels, tree) for split, labels in found.items()}
-            return Dataset(name, splits, tree.problems)
-    cause = f" ({tree.problems[0].message})" if tree.problems else ""
+            if any(image.labels for labels in found.values() for image in labels.images):
+                return Dataset(name, splits, tree.problems)
+            # A stray file can look like a format, so one that gives no label counts only if no other does.
+            unlabelled = unlabelled or Dataset(name, splits, tree.problems)
+        problems += tree.problems
+    if unlabelled:
+        return unlabelled
+    cause = f" ({problems[0].message})" if problems else ""
     raise InputError(f"{path}: found no COCO, YOLO, Pascal VOC, CVAT, DOTA or VisDrone labels{cause}")

@@ -73,7 +73,7 @@ def _locate(entry: str, base: str, description: Path) -> Path | None:
     written = PureWindowsPath(str(base)) / str(entry)
     endings = (Path(*written.parts[start:]) for start in range(1, len(written.parts)))
     same_split = (ending for ending in endings if named_split(str(ending)) == named_split(str(entry)))
-    candidates = [description.parent / path for path in (written.as_posix(), *same_split)]
+    candidates = [description.parent / path for path in (Path(written.as_posix()), *same_split)]
     if written.parts[:1] == ("..",):  # Roboflow means its own folder, even if the one above has a "train" too.
         candidates = candidates[1:] + candidates[:1]
     return next((candidate for candidate in candidates if candidate.exists()), None)

@@ -20,7 +20,7 @@ class MultiKernelConv(Fusable):
         self.branches = nn.ModuleList(DepthwiseConv(channels, kernel) for kernel in _KERNELS)
 
     def summed_kernel(self) -> tuple[Tensor, Tensor]:
-        weights = [branch.get_parameter("weight") for branch in self.branches]
+        weights: list[Tensor] = [branch.get_parameter("weight") for branch in self.branches]
         weights.append(weights[0].new_ones(self.channels, 1, 1, 1))
         padded = [F.pad(weight, [(_KERNELS[-1] - weight.shape[-1]) // 2] * 4) for weight in weights]
         return torch.stack(padded).sum(0), torch.stack([b.get_parameter("bias") for b in self.branches]).sum(0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import timm
 from detectron2.modeling import Backbone
@@ -27,7 +28,7 @@ class TimmBackbone(Backbone, Fusable):
             raise InputError(f"timm has no model named {name!r}")
         self.out_indices = tuple(range(-len(strides), 0))
         body = timm.create_model(name, features_only=True, out_indices=self.out_indices)
-        levels = body.feature_info
+        levels: Any = body.feature_info
         if levels.reduction() != list(strides):
             raise InputError(f"backbone {name} ends in strides {levels.reduction()}, not {list(strides)}")
         self.body: nn.Module = _with_quicker_layers(body)
