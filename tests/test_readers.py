@@ -148,6 +148,14 @@ def test_visdrone_categories_trailing_commas_and_a_flat_box(tmp_path):
     assert [problem.message.split(": ")[0] for problem in dataset.problems] == [f"{file}:5"]
 
 
+def test_visdrone_rows_as_a_spreadsheet_saves_them(tmp_path):
+    write_image(tmp_path / "images" / "a.jpg")
+    rows = ["2;2;9;9;1;1;0;0", '"3","3","9","9","1","4","0","0"', ";;;;;;;", "#DIV/0!,4,9,9,1,1,0,0"]
+    file = write_text(tmp_path / "annotations" / "a.txt", "\n".join(rows))
+    assert labels_of(only_split(tmp_path)) == {"a": [("pedestrian", [2, 2, 11, 11]), ("car", [3, 3, 12, 12])]}
+    assert [problem.message.split(": ")[0] for problem in read_dataset(tmp_path).problems] == [f"{file}:4"]
+
+
 def test_yolo_polygons_empty_files_and_bad_rows(tmp_path):
     write_text(tmp_path / "data.yaml", "train: images\nnames:\n  0: no\n  2: 007\n")
     texts = {"a": "2 0.1 0.1 0.5 0.25 0.3 0.5\n0 0.5 0.5 0.2 0.5 0.9", "b": "", "c": None, "e": "0 50 40 20 40"}
@@ -252,6 +260,8 @@ def test_problems_name_their_file_and_leave_the_rest_usable(tmp_path):
         ("a.json", '{"images": [], "annotations": []}', "a.json: not COCO JSON: the key 'categories'"),
         ("data.yaml", "names: [a\n", "data.yaml: not valid YAML"),
         ("a.xml", "<annotation><object>", "a.xml: not valid XML"),
+        ("a.json", "", "a.json is empty"),
+        ("data.yaml", "names: [a]", "data.yaml: it gives no `train`"),
         ("notes.txt", "hello", "found no COCO, YOLO"),
     ],
 )

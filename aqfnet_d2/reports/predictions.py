@@ -65,7 +65,8 @@ class PredictionWriter:
             results.write(b"\n]\n")
         if self.yolo:
             (self.out / YOLO_LABELS).mkdir(exist_ok=True)
-            write_text(self.out / YOLO_LABELS / "classes.txt", "\n".join(self.predictor.class_names) + "\n")
+            lines = [" ".join(name.splitlines()) + "\n" for name in self.predictor.class_names]
+            write_text(self.out / YOLO_LABELS / "classes.txt", "".join(lines))
         if interrupted:
             raise KeyboardInterrupt
 

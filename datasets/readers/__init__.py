@@ -36,5 +36,7 @@ def read_dataset(path: str | Path) -> Dataset:
         problems += tree.problems
     if unlabelled:
         return unlabelled
-    cause = f" ({problems[0].message})" if problems else ""
+    causes = [problem.message for problem in problems]
+    causes += [f"{file} is empty" for file in tree.labels(".json", ".xml", ".yaml") if not file.stat().st_size]
+    cause = f" ({causes[0]})" if causes else ""
     raise InputError(f"{path}: found no COCO, YOLO, Pascal VOC, CVAT, DOTA or VisDrone labels{cause}")

@@ -49,7 +49,9 @@ def _check_image(image: ImageLabels, image_id: int | str, index_of: dict[str | N
             return None
         boxes = _turn_upright(boxes, orientation, width, height)
 
-    sides = boxes[:, 2:] - boxes[:, :2]
+    with np.errstate(invalid="ignore"):  # An infinite coordinate is reported below.
+        sides = boxes[:, 2:] - boxes[:, :2]
+        box_areas = sides[:, 0] * sides[:, 1]
     usable = ((sides > 0) & (sides < np.inf) & (boxes[:, 2:] > 0) & (boxes[:, :2] < (width, height))).all(1)
     for index in np.flatnonzero(~usable):
         place = image.labels[index].place
@@ -66,7 +68,7 @@ def _check_image(image: ImageLabels, image_id: int | str, index_of: dict[str | N
         height=height,
         boxes=boxes[kept],
         classes=classes[kept],
-        areas=np.where(areas >= 0, areas, sides[:, 0] * sides[:, 1])[kept],
+        areas=np.where(areas >= 0, areas, box_areas)[kept],
         crowd=np.array([label.crowd for label in image.labels], dtype=bool)[kept],
         ignored=boxes[usable & (classes < 0)],
         readable=header is not None,

@@ -71,7 +71,7 @@ def _category_names(categories: list[dict[str, Any]], used: set[str]) -> dict[st
         others = [other.get("supercategory") for other in categories if other is not category]
         return _key(category["id"]) not in used and category["name"] in others
 
-    return {_key(c["id"]): str(c["name"]).strip() for c in categories if not is_unused_parent(c)}
+    return {_key(c["id"]): str(c["name"] or c["id"]).strip() for c in categories if not is_unused_parent(c)}
 
 
 def _corners(annotation: dict[str, Any]) -> Corners:

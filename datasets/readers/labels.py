@@ -63,7 +63,7 @@ def read_rows(
         return None
     for number, line in enumerate(lines, 1):
         try:
-            if line.strip(" \t,") and not line.startswith("#") and (label := parse(line, number)):
+            if line.strip(" \t,;") and not line.startswith("# ") and (label := parse(line, number)):
                 labels.append(label)
         except ValueError as error:
             failures += 1

@@ -5,6 +5,7 @@ from aqfnet_d2.datasets.readers.tree import Tree
 
 CLASSES = ["pedestrian", "people", "bicycle", "car", "van", "truck", "tricycle", "awning-tricycle", "bus", "motor"]
 _NAME_OF: dict[float, str | None] = {0: None, **dict(enumerate(CLASSES, 1))}
+_SEPARATORS = str.maketrans(',;"', "   ")  # As the download has them, and as spreadsheets save them.
 _OTHERS = 11  # Never scored, and it shields nothing.
 
 
@@ -18,7 +19,7 @@ def read(tree: Tree) -> dict[str, SplitLabels]:
 
 def _parse(line: str, number: int) -> Label | None:
     try:
-        x, y, width, height, _, category, _, _ = map(float, line.replace(",", " ").split())
+        x, y, width, height, _, category, _, _ = map(float, line.translate(_SEPARATORS).split())
     except ValueError:
         raise ValueError("expected x,y,w,h,score,category,truncation,occlusion") from None
     if category == _OTHERS:

@@ -23,6 +23,8 @@ def read_described(tree: Tree) -> dict[str, SplitLabels]:
     if not files:
         return {}
     file, content = files[0], descriptions[files[0]]
+    if not any(content.get(key) for key in _SPLIT_KEYS):
+        raise InputError(f"{file}: it gives no `train`, `val` or `test` path")
     images = []
     for key, split in _SPLIT_KEYS.items():
         entries = content.get(key) or []
