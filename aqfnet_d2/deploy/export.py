@@ -13,10 +13,11 @@ import torch
 from torch import Tensor, nn
 
 from aqfnet_d2.checkpoint import read_weights
-from aqfnet_d2.deploy.model_card import METADATA_KEY, ModelCard
+from aqfnet_d2.deploy.model_card import ENCODED_PREFIX, METADATA_KEY, ModelCard
 from aqfnet_d2.deploy.runtimes import import_extra, open_onnx
 from aqfnet_d2.errors import InputError
 from aqfnet_d2.files import replacing
+from aqfnet_d2.modeling.detector import Detector
 from aqfnet_d2.modeling.inference import FusedDetector
 from aqfnet_d2.modeling.loading import load_model
 from aqfnet_d2.modeling.postprocess import best_classes
@@ -28,12 +29,17 @@ TOLERANCE = 1e-3
 
 
 class _FromPixels(nn.Module):
-    def __init__(self, network: FusedDetector) -> None:
+    """Returns the detections, and then what the encoder hands to the decoder, so that those tensors get names."""
+
+    def __init__(self, detector: Detector) -> None:
         super().__init__()
-        self.network = network
+        self.network = FusedDetector(detector, best_classes)
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.network(images.float().permute(0, 3, 1, 2)))
+        pixels, detector = images.float().permute(0, 3, 1, 2), self.network.detector
+        encoded = detector.encode(pixels)
+        detections = best_classes(detector.decode(encoded, *pixels.shape[2:]))
+        return *detections, *encoded.features, *([] if encoded.level_logits is None else [encoded.level_logits])
 
 
 def export_onnx(weights: str | Path, out: str | Path, input_size: int | tuple[int, int] | None = None) -> float:
@@ -47,7 +53,7 @@ def export_onnx(weights: str | Path, out: str | Path, input_size: int | tuple[in
     model = load_model(checkpoint)
     card = ModelCard.of(model, checkpoint, input_size)
     card = replace(card, framing=Framing(card.typical_input()))
-    network = _FromPixels(FusedDetector(model.detector, best_classes)).eval()
+    network = _FromPixels(model.detector).eval()
     images = _test_images(card.framing.size)
 
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -56,13 +62,17 @@ def export_onnx(weights: str | Path, out: str | Path, input_size: int | tuple[in
             network,
             (images[:2],),
             input_names=["images"],
-            output_names=list(Detections._fields),
             dynamic_shapes=[{0: "batch"}],
             opset_version=OPSET,
             dynamo=True,
             verbose=False,
         )
     assert program is not None
+    outputs = program.model.graph.outputs
+    for index, value in enumerate(outputs):
+        value.name = Detections._fields[index] if index < len(Detections._fields) else f"{ENCODED_PREFIX}{index}"
+    while len(outputs) > len(Detections._fields):
+        outputs.pop()
     program.model.metadata_props[METADATA_KEY] = json.dumps(asdict(card))
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # Stack traces, with this machine's paths.
@@ -72,8 +82,8 @@ def export_onnx(weights: str | Path, out: str | Path, input_size: int | tuple[in
         (trial := Path(folder) / out.name).write_bytes(content)
         run = open_onnx(trial, "onnxruntime", "cpu", None).run
     with torch.no_grad():
-        batches = (images[:1], images)
-        difference = max(_difference(Detections(*network(b)), run(b.permute(0, 3, 1, 2))) for b in batches)
+        batches = (images[:1].permute(0, 3, 1, 2), images.permute(0, 3, 1, 2))
+        difference = max(_difference(network.network(b), run(b)) for b in batches)
     if not difference <= TOLERANCE:
         raise InputError(f"{weights}: the export differs from PyTorch by {difference:.2g}, so {out} was not written")
     out.parent.mkdir(parents=True, exist_ok=True)

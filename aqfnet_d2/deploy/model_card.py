@@ -7,6 +7,7 @@ from aqfnet_d2.modeling import AQFNet
 from aqfnet_d2.modeling.resize import Framing, network_size
 
 METADATA_KEY = "aqfnet_d2"
+ENCODED_PREFIX = "encoded_"  # In an ONNX file, names the tensors that pass from the encoder to the decoder.
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from aqfnet_d2.checkpoint import read_weights
-from aqfnet_d2.deploy.model_card import METADATA_KEY, ModelCard
+from aqfnet_d2.deploy.model_card import ENCODED_PREFIX, METADATA_KEY, ModelCard
 from aqfnet_d2.errors import InputError
 from aqfnet_d2.hardware import pick_device, pick_dtype
 from aqfnet_d2.modeling.inference import FusedDetector, InferenceRunner
@@ -110,10 +110,29 @@ def _on_openvino(library: ModuleType, path: Path, device: torch.device, precisio
     metadata = model.get_rt_info(["framework", METADATA_KEY]).astype(str)
     model.reshape([1, *(side.get_length() for side in model.input().partial_shape[1:])])
     hint = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}[dtype]
-    network = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": hint})
+    # bf16 in the decoder would move tiny boxes enough to cost AP, and OpenVINO takes one precision for a model.
+    encoder, decoder = (
+        core.compile_model(half, "CPU", {"INFERENCE_PRECISION_HINT": precision})
+        for half, precision in zip(_split_at_decoder(library, model), (hint, "f32"), strict=True)
+    )
 
     def infer(images: np.ndarray) -> list[np.ndarray]:
-        results = [network(image[None]).to_tuple() for image in images]
+        results = [
+            decoder([image, *encoder(image, share_outputs=True).values()], share_inputs=True).to_tuple()
+            for image in images[:, None]
+        ]
         return [np.concatenate(field) for field in zip(*results, strict=True)]
 
     return infer, metadata
+
+
+def _split_at_decoder(library: ModuleType, model: Any) -> tuple[Any, Any]:
+    ports = (port for node in model.get_ordered_ops() for port in node.outputs())
+    seam = [port for port in ports if any(name.startswith(ENCODED_PREFIX) for name in port.get_names())]
+    consumers = [port.get_target_inputs() for port in seam]
+    encoder = library.Model(seam, model.get_parameters()).clone()
+    inputs = [library.op.Parameter(port.get_element_type(), port.get_partial_shape()) for port in seam]
+    for parameter, targets in zip(inputs, consumers, strict=True):
+        for target in targets:
+            target.replace_source_output(parameter.output(0))
+    return encoder, library.Model(model.get_results(), model.get_parameters() + inputs)

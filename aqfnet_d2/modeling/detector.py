@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from aqfnet_d2.modeling.adaptive import AdaptiveQueries
 from aqfnet_d2.modeling.decoder import Decoder
-from aqfnet_d2.modeling.structures import Extent, NoisedQueries, Outputs
+from aqfnet_d2.modeling.structures import Encoded, Extent, NoisedQueries, Outputs
 
 
 class Detector(nn.Module):
@@ -42,16 +42,20 @@ class Detector(nn.Module):
             self.register_buffer(name, torch.tensor(list(values), dtype=torch.float32).view(3, 1, 1), persistent=False)
 
     def forward(self, images: Tensor, noised: NoisedQueries | None = None) -> Outputs:
+        return self.decode(self.encode(images), int(images.shape[2]), int(images.shape[3]), noised)
+
+    def encode(self, images: Tensor) -> Encoded:
         pixels = ((images - self.pixel_mean) / self.pixel_std).contiguous(memory_format=torch.channels_last)
         features = list(self.backbone(pixels).values())
-        level_logits = counts = None
-        if self.adaptive is not None:
-            features, level_logits, counts = self.adaptive(features)
-        height, width = int(images.shape[2]), int(images.shape[3])
-        extent, area = self.extent(height, width), self.area(height, width)
+        return Encoded(features, None, None) if self.adaptive is None else Encoded(*self.adaptive(features))
+
+    def decode(self, encoded: Encoded, height: int, width: int, noised: NoisedQueries | None = None) -> Outputs:
+        features, level_logits, counts = encoded
+        area = self.area(height, width)
         if counts is not None and area > 1:
             counts = (counts * area).long()
-        ordinary, denoised = self.decoder(features, math.ceil(self.num_queries * area), counts, noised, extent)
+        queries = math.ceil(self.num_queries * area)
+        ordinary, denoised = self.decoder(features, queries, counts, noised, self.extent(height, width))
         return Outputs(ordinary, denoised, level_logits)
 
     def extent(self, height: int, width: int) -> Extent:

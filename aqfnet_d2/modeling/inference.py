@@ -23,7 +23,8 @@ class FusedDetector(nn.Module):
         self, detector: Detector, select: Callable[[Outputs], Detections], dtype: torch.dtype = torch.float32
     ) -> None:
         super().__init__()
-        self.detector = fuse(copy.deepcopy(detector).eval()).requires_grad_(False)
+        self.detector = copy.deepcopy(detector).eval()
+        fuse(self.detector).requires_grad_(False)
         self.select = select
         self.dtype = dtype
         for layer in self.detector.modules():

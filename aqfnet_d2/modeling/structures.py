@@ -33,6 +33,12 @@ class NoisedQueries(NamedTuple):
     groups: Tensor  # (B, Q); from 1, and -1 for padding
 
 
+class Encoded(NamedTuple):
+    features: list[Tensor]  # (B, C, H, W) for each level
+    level_logits: Tensor | None  # (B, levels), from CCM
+    counts: Tensor | None  # (B,): each image's query budget
+
+
 class Predictions(NamedTuple):
     """O outputs on one axis. Training: the L layers, the "pre" output, then the encoder's, which denoising
     queries lack. Evaluation: the last layer alone."""
