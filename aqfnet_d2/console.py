@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import torch
 from detectron2.utils import comm
 
 from aqfnet_d2.errors import InputError
@@ -36,5 +37,7 @@ def reporting_errors() -> Iterator[None]:
         sys.exit(f"error: {error}")
     except OSError as error:
         sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+    except torch.OutOfMemoryError:
+        sys.exit("error: the GPU ran out of memory; try a smaller batch, input size or model")
     except KeyboardInterrupt:
         sys.exit(130)

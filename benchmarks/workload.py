@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from detectron2.config import LazyConfig, instantiate
+from detectron2.config import instantiate
 
 from aqfnet_d2 import save_model
 from aqfnet_d2.datasets.catalog import load_split
 from aqfnet_d2.datasets.evaluation import Found
 from aqfnet_d2.datasets.records import Record, Split
 from aqfnet_d2.deploy.export import export_onnx
-from aqfnet_d2.engine.config import CONFIGS
+from aqfnet_d2.engine.config import common_config
 from aqfnet_d2.images import read_image
 from aqfnet_d2.modeling.boxes import from_corners
 from aqfnet_d2.modeling.resize import resize_batch
@@ -77,7 +77,7 @@ class Workload:
         path = self.scratch / f"{model}.pth"
         if not path.exists():
             torch.manual_seed(0)
-            network = instantiate(LazyConfig.load(str(CONFIGS / "common" / "models.py"))[model])
+            network = instantiate(common_config("models")[model])
             for _ in range(30):  # With their first statistics, BatchNorms let all features fade to the same value.
                 with torch.no_grad():
                     network.detector.train()(self.images(2, 128).cpu())

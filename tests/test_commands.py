@@ -65,7 +65,7 @@ def fitted(images, objects, *overrides, side=60, frame=(640, 640)):
 def test_schedules_follow_the_runs_length_and_overrides_win():
     short = fitted(160, 5, "train.epochs=10")
     assert short.lr_multiplier.warmup_steps == 20 and short.train.ema.decay == pytest.approx(0.9)
-    assert short.dataloader.train.augmentation.strong_epochs == short.lr_multiplier.decay_end_epochs == 9
+    assert (short.dataloader.train.augmentation.strong_epochs, short.lr_multiplier.decay_end_epochs) == (9, 10)
     assert fitted(6471, 5).lr_multiplier.warmup_steps == 500
     assert fitted(160, 5, "train.epochs=10", "lr_multiplier.flat_epochs=1").lr_multiplier.flat_epochs == 1
 
@@ -74,6 +74,18 @@ def test_budgets_rise_only_for_data_denser_than_the_papers():
     assert fitted(10, 250).model.adaptive.budgets == [300, 330, 360, 400]
     dense = fitted(10, 600).model
     assert dense.adaptive.budgets == [600, 660, 720, 800] and dense.criterion.level_bounds == [20, 120, 300]
+
+
+def test_crops_are_used_only_where_whole_frames_would_shrink_tiny_objects():
+    def scale_and_mosaic(*overrides, **data):
+        cfg = fitted(10, 5, *overrides, **data)
+        return cfg.model.native_scale, cfg.dataloader.train.augmentation.mosaic
+
+    assert scale_and_mosaic(side=20, frame=(1920, 1080)) == (1.0, 0.5)
+    assert scale_and_mosaic(side=64, frame=(4000, 3000)) == (0.5, 0.5)
+    assert scale_and_mosaic(side=20, frame=(640, 512)) == scale_and_mosaic(side=400, frame=(4000, 3000)) == (None, 0)
+    assert scale_and_mosaic("model.native_scale=null", side=20, frame=(1920, 1080)) == (None, 0)
+    assert fitted(10, 600, side=20, frame=(1920, 1080)).model.adaptive.budgets == [300, 330, 360, 400]
 
 
 def test_eval_gives_scores_plots_and_results(data, weights, tmp_path, capsys):

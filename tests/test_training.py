@@ -206,6 +206,7 @@ def test_any_other_mismatch_is_an_error(weights, override, message):
         ("dataloader.train.batch_size=2.5", "expected a whole number"),
         ("train.epochs", "key=value"),
         ("model.input_size=-5", "input size -5"),
+        ("model.adaptive.budgets=[300]", "model.adaptive.budgets needs"),
         ("train.device=tpu", "'tpu'"),
         ("train.precision=fp8", "'fp8'"),
         ("train.best_metric=mAP", "train.best_metric=mAP"),
@@ -223,6 +224,19 @@ def test_a_missing_or_broken_config_is_named(tmp_path):
     assert "absent.py: no such config file" in error_of(main, "--config-file", "absent.py")
     (broken := tmp_path / "broken.py").write_text(TINY_CONFIG.read_text() + "\ntrain.epochs = undefined\n")
     assert f"{broken}: NameError" in error_of(main, "--config-file", broken)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train.epoch = 3", "unknown config key train.epoch; did you mean epochs?"),
+        ("model.backbone.context[1].width = 3", "unknown config key model.backbone.context.1.width"),
+        ("del dataloader.test.batch_size", "the config key dataloader.test.batch_size is missing"),
+    ],
+)
+def test_a_wrong_key_in_a_config_file_is_named(tmp_path, line, message):
+    (config := tmp_path / "mine.py").write_text(f"{TINY_CONFIG.read_text()}\n{line}\n")
+    assert f"{config}: {message}" in error_of(main, "--config-file", config)
 
 
 def test_the_schedule_warms_up_holds_decays_and_holds():

@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_out(parser)
     parser.add_argument("--model", choices=list("nsm"), help="default: what --weights is; else m on a GPU, n on a CPU")
     parser.add_argument("--epochs", type=options.positive, help="default: 80")
-    options.add_size(parser, "640")
+    options.add_size(parser, "640; the crops' size, if tiny objects call for crops")
     parser.add_argument("--weights", help="a checkpoint, a D-FINE, a timm backbone, or none (default: public weights)")
     parser.add_argument("--resume", action="store_true", help="go on with the run in --out")
     options.add_device(parser)

@@ -1,11 +1,8 @@
 """Loading a LazyConfig, with a one-line error for each way that people get one wrong."""
 
-import difflib
-import inspect
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from pydoc import locate
 from typing import Any
 
 import yaml
@@ -13,10 +10,10 @@ from detectron2.config import LazyConfig
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from aqfnet_d2.engine.config_keys import current_value, key_problems
 from aqfnet_d2.errors import InputError
 
 CONFIGS = Path(__file__).parents[1] / "configs"
-_SECTIONS = ("model", "dataloader", "optimizer", "lr_multiplier", "train")
 _AT_LEAST = {
     "train.epochs": 1e-9,
     "train.eval_period": 1e-9,
@@ -30,8 +27,8 @@ _AT_LEAST = {
     "dataloader.test.batch_size": 1,
 }
 _WHOLE_NUMBERS = ("batch_size", "seed", "log_period", "workers", "num_queries", "layers", "budget")
+_OPTIONAL_NUMBERS = ("native_scale", "workers", "cache_gb", "compile")
 _METRIC = re.compile(r"(coco_100|coco_500|visdrone)/AP(50|75|[sml]|-.+)?|best_f1/F1")
-_MISSING = object()
 
 
 def load_config(path: str | Path, overrides: Sequence[str] = ()) -> DictConfig:
@@ -43,10 +40,13 @@ def load_config(path: str | Path, overrides: Sequence[str] = ()) -> DictConfig:
         cfg = LazyConfig.load(str(file))
     except Exception as error:  # A config is a program, and can raise anything.
         raise InputError(f"{path}: {type(error).__name__}: {' '.join(str(error).split())}") from error
-    for section in _SECTIONS:
-        if section not in cfg:
-            raise InputError(f"{path}: not a training config: it has no `{section}`")
+    if problem := next(key_problems(cfg, common_config("recipe")), None):
+        raise InputError(f"{path}: {problem}")
     return apply_overrides(cfg, overrides)
+
+
+def common_config(name: str) -> DictConfig:
+    return LazyConfig.load(str(CONFIGS / "common" / f"{name}.py"))
 
 
 def apply_overrides(cfg: DictConfig, overrides: Sequence[str]) -> DictConfig:
@@ -55,7 +55,7 @@ def apply_overrides(cfg: DictConfig, overrides: Sequence[str]) -> DictConfig:
         if not equals:
             raise InputError(f"{override!r}: write a config override as key=value")
         try:
-            OmegaConf.update(cfg, key, _parse(key, text, _current_value(cfg, key)), merge=False)
+            OmegaConf.update(cfg, key, _parse(key, text, current_value(cfg, key)), merge=False)
         except (OmegaConfBaseException, yaml.YAMLError) as error:
             raise InputError(f"cannot apply {override}: {str(error).splitlines()[0]}") from error
     for key, least in _AT_LEAST.items():
@@ -73,35 +73,21 @@ def as_text(value: object) -> str:
     return str(value).replace("${", "\\${")
 
 
-def _current_value(cfg: DictConfig, key: str) -> Any:
-    value = OmegaConf.select(cfg, key, default=_MISSING)
-    if value is not _MISSING:
-        return value
-    parent_key, _, name = key.rpartition(".")
-    parent = OmegaConf.select(cfg, parent_key)
-    known = [str(known) for known in parent] if isinstance(parent, DictConfig) else []
-    if "_target_" in known:  # An argument that the config leaves at its default.
-        target = locate(parent._target_) if isinstance(parent._target_, str) else parent._target_
-        if callable(target) and name in (parameters := inspect.signature(target).parameters):
-            default = parameters[name].default
-            return None if default is inspect.Parameter.empty else default
-    hint = "".join(f"; did you mean {close}?" for close in difflib.get_close_matches(name, known, 1))
-    raise InputError(f"unknown config key {key}{hint}")
-
-
 def _parse(key: str, text: str, current: Any) -> Any:
     """Text stays text where the config has text, so that a folder may be called 2024 or a,b."""
-    if text.lower() in ("null", "none") and not isinstance(current, int | float):
+    if text.lower() in ("null", "none") and (not isinstance(current, int | float) or key.endswith(_OPTIONAL_NUMBERS)):
         return None
     if isinstance(current, str) or key.endswith(("dataset", "init_checkpoint")):
         return as_text(text)
     value = OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"]))["value"]  # type: ignore[call-overload, index]
+    if key == "model.input_size":  # A side or two; the model checks it.
+        return value
     if key.endswith(_WHOLE_NUMBERS):
         fits, expected = type(value) is int, "a whole number"
     elif isinstance(current, bool) or key == "train.compile":
         fits, expected = isinstance(value, bool), "true or false"
-    elif isinstance(current, int | float) or key.endswith("cache_gb"):
-        fits, expected = type(value) in (int, float) or key == "model.input_size", "a number"
+    elif isinstance(current, int | float) or key.endswith(_OPTIONAL_NUMBERS):
+        fits, expected = type(value) in (int, float), "a number"
     elif OmegaConf.is_config(current):
         fits, expected = isinstance(value, list | dict), "a list, a dict or null"
     else:

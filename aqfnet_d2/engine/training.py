@@ -107,6 +107,8 @@ def train(cfg: DictConfig, train_split: Split, val_split: Split, resumed: Checkp
         f"{len(val_split.records):,}: {steps:,} steps of {loader.batch_size} images, on {step.device} in "
         f"{str(step.dtype).removeprefix('torch.')}."
     )
+    if model.framing.scale is not None:
+        logger.info(f"It trains on crops, and sees whole frames at {model.framing.scale:g} times their own size.")
     trainer.train(start, steps)
     logger.info(f"Done. The best {cfg.train.best_metric} was {evaluation.best_score or 0:.1f}; see {folder.path}.")
 

@@ -65,6 +65,8 @@ class AQFNet(nn.Module):
             raise InputError(f"input format {input_format!r}: use BGR or RGB")
         if native_scale is not None and not (isinstance(native_scale, int | float) and 0 < native_scale <= 8):
             raise InputError(f"native scale {native_scale!r}: give a number above 0 and up to 8, or null")
+        if adaptive is not None and len(adaptive.budgets) != len(criterion.level_bounds) + 1:
+            raise InputError("model.adaptive.budgets needs one more entry than model.criterion.level_bounds")
         self.input_size = network_size(input_size)
         self.framing = Framing(self.input_size, native_scale)
         crop_size = None if native_scale is None else self.input_size

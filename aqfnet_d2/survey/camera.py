@@ -87,7 +87,7 @@ def _degrees(gps: dict[int, Any], reference_tag: int, negative: str) -> float:
     if not isinstance(parts, tuple) or reference_tag not in gps:
         return math.nan
     value = sum(_number(part) / 60**place for place, part in enumerate(parts))
-    return -value if str(gps[reference_tag]).upper().startswith(negative) else value
+    return -value if negative in str(gps[reference_tag]).upper() else value
 
 
 def _number(value: Any) -> float:
