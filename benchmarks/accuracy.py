@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -87,8 +88,11 @@ def tiling(run: Path, split: Split, frames: int) -> None:
     )
 
     def through_sahi(picture: np.ndarray) -> Found:
-        tiles = (height, width, OVERLAP, OVERLAP)
-        objects = get_sliced_prediction(picture[:, :, ::-1].copy(), model, *tiles, verbose=0).object_prediction_list
+        # Its defaults add a pass over the whole frame and merge boxes into their hull: slower here, and a lower AP.
+        options: dict[str, Any] = {"perform_standard_pred": False, "postprocess_type": "NMS", "verbose": 0}
+        options |= {"postprocess_match_metric": "IOU"}
+        rgb = picture[:, :, ::-1].copy()
+        objects = get_sliced_prediction(rgb, model, height, width, OVERLAP, OVERLAP, **options).object_prediction_list
         rows = np.array([[*o.bbox.to_xyxy(), o.score.value, o.category.id] for o in objects]).reshape(-1, 6)
         return Found(rows[:, :4], rows[:, 4], rows[:, 5].astype(int)).rows(np.argsort(-rows[:, 4]))
 

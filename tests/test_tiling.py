@@ -47,6 +47,11 @@ def test_touching_objects_on_a_seam_stay_apart(x, y):
     assert_one_box_each(seen_through_tiles(objects, 360, 360, jitter=0.5), objects, iou=0.7)
 
 
+def test_an_object_that_each_tile_boxes_twice_is_one_box():
+    twice = xyxy([[170, 20, 14, 14], [171, 20, 14, 14]])
+    assert_one_box_each(seen_through_tiles(twice, 200, 360), twice[:1], iou=0.8)
+
+
 def test_10000_boxes():
     objects = xyxy([[21 * column, 21 * row, 15, 15] for row in range(100) for column in range(100)])
     assert_one_box_each(seen_through_tiles(objects, 2100, 2100, jitter=0.5), objects, iou=0.7)

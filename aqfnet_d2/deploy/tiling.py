@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
+import torch
+from torchvision.ops import batched_nms
 
 from aqfnet_d2.datasets.evaluation.matching import Found, box_areas, find_candidates
 from aqfnet_d2.deploy.linking import best_of_each, link
@@ -12,6 +14,7 @@ from aqfnet_d2.deploy.linking import best_of_each, link
 OVERLAP = 0.2
 _EDGE = 2.0  # A box within this many pixels of a tile's edge is taken to be cut by it.
 _SAME_OBJECT_IOU = 0.4
+_REPEAT_IOU = 0.5
 
 
 def tile_windows(height: int, width: int, tile: Sequence[int]) -> np.ndarray:
@@ -34,9 +37,10 @@ def cut(picture: np.ndarray, window: np.ndarray) -> np.ndarray:
 def merge_tiles(found: Sequence[Found], windows: np.ndarray) -> Found:
     """`found` has each tile's detections in the frame's pixels, row by row.
 
-    Two tiles' boxes are one object if they agree inside the region that both tiles see. Boxes of one tile never
-    are, so objects that touch stay apart.
+    Two tiles' boxes are one object if they agree inside the region that both tiles see. Two objects in one tile
+    are never joined, so those that touch stay apart.
     """
+    found = [_without_repeats(tile) for tile in found]
     places = list(np.ndindex(windows.shape[:2]))
     parts, cut_flags = zip(*(_without_slivers(f, windows, *p) for f, p in zip(found, places, strict=True)), strict=True)
     everything = Found(*map(np.concatenate, zip(*parts, strict=True)))
@@ -50,6 +54,12 @@ def merge_tiles(found: Sequence[Found], windows: np.ndarray) -> Found:
     np.maximum.at(hull[:, 2:], groups, everything.boxes[:, 2:])
     merged = everything.rows(best)._replace(boxes=np.where(is_cut[best, None], hull, everything.boxes[best]))
     return merged.rows(np.argsort(-merged.scores, kind="stable"))
+
+
+def _without_repeats(found: Found) -> Found:
+    """An object that a tile boxed twice would be left over after merging, since each box takes one twin."""
+    boxes, scores, classes = map(torch.from_numpy, found)
+    return found.rows(batched_nms(boxes, scores, classes, _REPEAT_IOU).numpy())
 
 
 def _without_slivers(found: Found, windows: np.ndarray, row: int, column: int) -> tuple[Found, np.ndarray]:
