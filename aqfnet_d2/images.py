@@ -38,7 +38,9 @@ def read_header(path: str | Path) -> tuple[int, int, int]:
 
 def read_image(path: str | Path) -> np.ndarray:
     read_header(path)
-    pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+    pixels = None
+    with suppress(cv2.error):  # It raises for some damage, and returns None for the rest.
+        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
     if pixels is None:
         raise InputError(f"{path}: the image is damaged")
     return to_picture(pixels)

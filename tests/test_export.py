@@ -6,11 +6,13 @@ import onnxruntime
 import pytest
 import torch
 from conftest import AWKWARD_NAMES
-from helpers import ROOT, error_of, random_images, random_picture, rows_of, set_distance
+from helpers import ROOT, error_of, random_images, random_picture, rows_of, set_distance, stirred, tiny_model
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 from aqfnet_d2 import InputError, Predictor
+from aqfnet_d2.checkpoint import Checkpoint, write_checkpoint
 from aqfnet_d2.cli import main
+from aqfnet_d2.modeling.architecture import describe
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +51,15 @@ def test_predictor_opens_it_with_its_names_and_threshold(exported, weights, runt
     for first, second in zip(ours(pictures), theirs(pictures), strict=True):
         assert set_distance(rows_of(first["instances"]), rows_of(second["instances"])) < 1e-3
     assert sys.modules.get("openvino_telemetry") is None
+
+
+def test_a_native_scale_model_is_exported_for_its_typical_frame(tmp_path):
+    model = stirred(tiny_model("model.native_scale=1.0"))
+    write_checkpoint(Checkpoint(describe(model), model.state_dict(), 0.0, frame_size=[96, 160]), tmp_path / "m.pth")
+    main(["export", "--weights", str(tmp_path / "m.pth"), "--out", str(tmp_path / "m.onnx")])
+    predictors = Predictor(tmp_path / "m.pth"), Predictor(tmp_path / "m.onnx", precision="fp32")
+    expected, actual = (rows_of(predictor(random_picture(96, 160))["instances"]) for predictor in predictors)
+    assert len(actual) >= 20 * 96 * 160 / 64**2 and set_distance(actual, expected) < 1e-3
 
 
 def test_it_survives_fp16(exported):

@@ -15,7 +15,9 @@ from aqfnet_d2.modeling.losses.assignment import go_union
 
 @pytest.fixture(scope="module")
 def model():
-    return stirred(tiny_model("model.decoder.layers=3", "model.adaptive.budgets=[20,22,24,32]")).train()
+    model = stirred(tiny_model("model.decoder.layers=3")).train()
+    model.detector.adaptive.ccm.classifier.bias.data[1] += 5  # Below the largest budget, so some queries are masked.
+    return model
 
 
 def forward(model, targets):

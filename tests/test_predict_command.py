@@ -2,6 +2,7 @@ import csv
 import json
 import shutil
 import weakref
+from itertools import islice
 
 import cv2
 import numpy as np
@@ -80,6 +81,21 @@ def test_inputs_are_never_overwritten_and_results_are_never_inputs(weights, tmp_
     write_image(tmp_path / "a.png")
     assert "two inputs would both be written" in error_of(main, *arguments, "--yolo", tmp_path)
     assert "absent: no such file" in error_of(main, *arguments, tmp_path / "absent")
+
+
+def test_ctrl_c_leaves_whole_files_with_the_frames_done(weights, tmp_path, monkeypatch):
+    for index in range(6):
+        write_image(tmp_path / "in" / f"{index}.jpg")
+    detect = Predictor.detect
+
+    def interrupted(predictor, pictures):
+        yield from islice(detect(predictor, pictures), 3)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Predictor, "detect", interrupted)
+    with pytest.raises(SystemExit, match="130"):
+        predict(weights, tmp_path / "out", tmp_path / "in", "--no-pictures")
+    assert {row["image_id"] for row in json.loads((tmp_path / "out" / "predictions.json").read_bytes())} == {0, 1, 2}
 
 
 def test_only_a_few_frames_are_in_memory_at_once(weights, tmp_path, monkeypatch):

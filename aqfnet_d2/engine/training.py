@@ -108,7 +108,7 @@ def train(cfg: DictConfig, train_split: Split, val_split: Split, resumed: Checkp
         f"{str(step.dtype).removeprefix('torch.')}."
     )
     if model.framing.scale is not None:
-        logger.info(f"It trains on crops, and sees whole frames at {model.framing.scale:g} times their own size.")
+        logger.info(f"It trains on crops, and sees whole frames at {model.framing.scale:.0%} of their size.")
     trainer.train(start, steps)
     logger.info(f"Done. The best {cfg.train.best_metric} was {evaluation.best_score or 0:.1f}; see {folder.path}.")
 
