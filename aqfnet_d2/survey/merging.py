@@ -60,6 +60,8 @@ def _frame_shifts(points: np.ndarray, frames: np.ndarray, classes: np.ndarray) -
     count = frames.max() + 1
     first, second = _neighbours(points, _SEARCH_RADIUS, _NEIGHBOURS)
     apart = frames[first] != frames[second]
+    if not apart.any():
+        return np.zeros((count, 2))
     first, second = first[apart], second[apart]
     rivals = np.unique(first * count + frames[second], return_inverse=True)[1]  # One frame holds at most one twin.
     gaps = points[first] - points[second]
