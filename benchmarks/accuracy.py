@@ -15,6 +15,7 @@ from aqfnet_d2 import Predictor
 from aqfnet_d2.checkpoint import read_checkpoint
 from aqfnet_d2.datasets.catalog import load_split
 from aqfnet_d2.datasets.evaluation.evaluator import Found, score, to_found
+from aqfnet_d2.datasets.evaluation.matching import box_areas
 from aqfnet_d2.datasets.records import Record, Split
 from aqfnet_d2.deploy.export import export_onnx
 from aqfnet_d2.deploy.tiling import OVERLAP
@@ -69,7 +70,7 @@ def mosaic(records: list[Record], image_id: int) -> tuple[Record, np.ndarray]:
         boxes.append(record.boxes + [x, y, x, y])
         classes.append(record.classes)
     corners = np.concatenate(boxes)
-    areas, crowd = (corners[:, 2:] - corners[:, :2]).prod(1), np.zeros(len(corners), bool)
+    areas, crowd = box_areas(corners), np.zeros(len(corners), bool)
     return Record("", image_id, *_4K[::-1], corners, np.concatenate(classes), areas, crowd, corners[:0]), picture
 
 

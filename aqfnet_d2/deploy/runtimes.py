@@ -96,9 +96,8 @@ def _on_onnxruntime(library: ModuleType, path: Path, device: torch.device, preci
     options = library.SessionOptions()
     options.add_session_config_entry("session.force_spinning_stop", "1")  # Leaves the cores to decoding between runs.
     session = library.InferenceSession(path, options, providers)
-    return lambda images: session.run(None, {"images": images}), session.get_modelmeta().custom_metadata_map[
-        METADATA_KEY
-    ]
+    metadata = session.get_modelmeta().custom_metadata_map[METADATA_KEY]
+    return lambda images: session.run(None, {"images": images}), metadata
 
 
 def _on_openvino(library: ModuleType, path: Path, device: torch.device, precision: str | None) -> tuple[Infer, str]:

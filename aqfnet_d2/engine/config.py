@@ -12,8 +12,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from aqfnet_d2.engine.config_keys import current_value, key_problems
 from aqfnet_d2.errors import InputError
+from aqfnet_d2.packaged_configs import CONFIGS, common_config
 
-CONFIGS = Path(__file__).parents[1] / "configs"
 _AT_LEAST = {
     "train.epochs": 1e-9,
     "train.eval_period": 1e-9,
@@ -43,10 +43,6 @@ def load_config(path: str | Path, overrides: Sequence[str] = ()) -> DictConfig:
     if problem := next(key_problems(cfg, common_config("recipe")), None):
         raise InputError(f"{path}: {problem}")
     return apply_overrides(cfg, overrides)
-
-
-def common_config(name: str) -> DictConfig:
-    return LazyConfig.load(str(CONFIGS / "common" / f"{name}.py"))
 
 
 def apply_overrides(cfg: DictConfig, overrides: Sequence[str]) -> DictConfig:

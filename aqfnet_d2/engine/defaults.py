@@ -11,12 +11,14 @@ from omegaconf import DictConfig
 from aqfnet_d2.checkpoint import BackboneWeights, Checkpoint, read_start
 from aqfnet_d2.checkpoint.hub import DownloadError
 from aqfnet_d2.data.loader import steps_per_epoch
+from aqfnet_d2.datasets.evaluation.matching import box_areas
 from aqfnet_d2.datasets.records import Split
-from aqfnet_d2.engine.config import apply_overrides, as_text, common_config
+from aqfnet_d2.engine.config import apply_overrides, as_text
 from aqfnet_d2.errors import InputError
 from aqfnet_d2.modeling.architecture import rebuild
 from aqfnet_d2.modeling.loading import load_model
 from aqfnet_d2.modeling.resize import Framing, network_size
+from aqfnet_d2.packaged_configs import common_config
 
 DEFAULT_WEIGHTS = {
     "n": "timm/hgnetv2_b0.ssld_stage1_in22k_in1k",
@@ -100,7 +102,7 @@ def fit_to_data(cfg: DictConfig, train: Split, overrides: Sequence[str]) -> Dict
 
 def _native_scale(train: Split, size: tuple[int, int]) -> float | None:
     """A scale for crops, if fitting whole frames into the input would leave the objects much smaller than that."""
-    sides = np.concatenate([record.boxes[:, 2:] - record.boxes[:, :2] for record in train.records]).prod(1) ** 0.5
+    sides = box_areas(np.concatenate([record.boxes for record in train.records])) ** 0.5
     if not len(sides):
         return None
     typical, largest = np.percentile(sides, [50, 99])

@@ -7,6 +7,7 @@ import numpy as np
 
 from aqfnet_d2.datasets.evaluation.matching import Found, find_candidates, match_greedily
 from aqfnet_d2.datasets.records import Record
+from aqfnet_d2.files import write_text
 
 _THRESHOLDS = np.arange(50, 100, 5) / 100
 _CAPS = (1, 10, 100, 500)
@@ -80,4 +81,4 @@ def write_visdrone_results(records: Sequence[Record], found: Sequence[Found], id
     for record, image in zip(records, found, strict=True):
         rows = zip(image.boxes.tolist(), image.scores.tolist(), image.classes.tolist(), strict=True)
         lines = [f"{x:.2f},{y:.2f},{r - x:.2f},{b - y:.2f},{s:.6f},{ids[c]},-1,-1\n" for (x, y, r, b), s, c in rows]
-        (folder / f"{Path(record.file_name).stem}.txt").write_text("".join(lines[: _CAPS[-1]]), encoding="utf-8")
+        write_text(folder / f"{Path(record.file_name).stem}.txt", "".join(lines[: _CAPS[-1]]))
