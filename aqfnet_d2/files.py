@@ -26,9 +26,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+def encode(text: str) -> bytes:
+    """As UTF-8. A file name that is not UTF-8 keeps its bytes, as escapes."""
+    return text.encode("utf-8", "backslashreplace")
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as file:
-        file.write(text.encode("utf-8"))
+        file.write(encode(text))
 
 
 def write_json(path: Path, content: object) -> None:

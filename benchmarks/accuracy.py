@@ -12,19 +12,20 @@ import numpy as np
 import torch
 
 from aqfnet_d2 import Predictor
+from aqfnet_d2.boxes import box_areas
 from aqfnet_d2.checkpoint import read_checkpoint
 from aqfnet_d2.datasets.catalog import load_split
-from aqfnet_d2.datasets.evaluation.evaluator import Found, score, to_found
-from aqfnet_d2.datasets.evaluation.matching import box_areas
+from aqfnet_d2.datasets.evaluation.evaluator import score
 from aqfnet_d2.datasets.records import Record, Split
 from aqfnet_d2.deploy.export import export_onnx
 from aqfnet_d2.deploy.tiling import OVERLAP
+from aqfnet_d2.detections import Detections
 from aqfnet_d2.engine.run_folder import BEST
-from aqfnet_d2.images import read_image
 from aqfnet_d2.modeling.loading import load_model
 from aqfnet_d2.modeling.postprocess import best_classes
+from aqfnet_d2.pictures import read_picture
 
-Detect = Callable[[np.ndarray], Found]
+Detect = Callable[[np.ndarray], Detections]
 _4K = (2160, 3840)
 _TILED_THRESHOLD = 0.1
 
@@ -40,7 +41,7 @@ def report(title: str, detect: Detect, split: Split, read: Callable[[Record], np
 
 
 def through(predictor: Predictor) -> Detect:
-    return lambda picture: to_found(predictor(picture)["instances"])
+    return lambda picture: Detections.from_instances(predictor(picture)["instances"])
 
 
 def fast_paths(weights: Path, split: Split) -> None:
@@ -57,7 +58,7 @@ def fast_paths(weights: Path, split: Split) -> None:
             "OpenVINO": Predictor(onnx, 0, runtime="openvino"),
         }
     for title, predictor in predictors.items():
-        report(title, through(predictor), split, lambda record: read_image(record.file_name))
+        report(title, through(predictor), split, lambda record: read_picture(record.file_name))
 
 
 def mosaic(records: list[Record], image_id: int) -> tuple[Record, np.ndarray]:
@@ -66,7 +67,7 @@ def mosaic(records: list[Record], image_id: int) -> tuple[Record, np.ndarray]:
     picture, boxes, classes = np.zeros((*_4K, 3), np.uint8), [], []
     for record, (row, column) in zip(records, np.ndindex(_4K[0] // height, _4K[1] // width), strict=False):
         x, y = column * width, row * height
-        picture[y : y + height, x : x + width] = read_image(record.file_name)
+        picture[y : y + height, x : x + width] = read_picture(record.file_name)
         boxes.append(record.boxes + [x, y, x, y])
         classes.append(record.classes)
     corners = np.concatenate(boxes)
@@ -88,14 +89,14 @@ def tiling(run: Path, split: Split, frames: int) -> None:
         device=str(predictor.runtime.device),
     )
 
-    def through_sahi(picture: np.ndarray) -> Found:
+    def through_sahi(picture: np.ndarray) -> Detections:
         # Its defaults add a pass over the whole frame and merge boxes into their hull: slower here, and a lower AP.
         options: dict[str, Any] = {"perform_standard_pred": False, "postprocess_type": "NMS", "verbose": 0}
         options |= {"postprocess_match_metric": "IOU"}
         rgb = picture[:, :, ::-1].copy()
         objects = get_sliced_prediction(rgb, model, height, width, OVERLAP, OVERLAP, **options).object_prediction_list
         rows = np.array([[*o.bbox.to_xyxy(), o.score.value, o.category.id] for o in objects]).reshape(-1, 6)
-        return Found(rows[:, :4], rows[:, 4], rows[:, 5].astype(int)).rows(np.argsort(-rows[:, 4]))
+        return Detections(rows[:, :4], rows[:, 4], rows[:, 5].astype(int)).best_first()
 
     records, pictures = zip(*(mosaic(split.records[index::frames], index) for index in range(frames)), strict=True)
     for title, detect in (("4K frames, SAHI", through_sahi), ("4K frames, Predictor", through(predictor))):

@@ -16,9 +16,9 @@ from aqfnet_d2.datasets.readers import read_dataset
 from aqfnet_d2.engine import load_config
 from aqfnet_d2.engine.training import build_model, build_step
 from aqfnet_d2.hardware import keep_freed_memory
-from aqfnet_d2.images import read_image
 from aqfnet_d2.modeling.replay import to_device
 from aqfnet_d2.modeling.resize import Framing
+from aqfnet_d2.pictures import read_picture
 from aqfnet_d2.reports.predictions import PredictionWriter, find_inputs
 from aqfnet_d2.survey.merging import merge_sightings
 from benchmarks.workload import Job, Workload
@@ -52,7 +52,7 @@ def default_predictor(work: Workload) -> Job:
     cfg = get_cfg()
     cfg.MODEL.update(META_ARCHITECTURE="AQFNet", WEIGHTS=str(work.weights("aqfnet_m")), DEVICE=str(work.device))
     cfg.INPUT.MIN_SIZE_TEST = 0
-    predictor, picture = DefaultPredictor(cfg), read_image(work.files(1)[0])
+    predictor, picture = DefaultPredictor(cfg), read_picture(work.files(1)[0])
     return Job(lambda: predictor(picture), 1)
 
 

@@ -11,9 +11,9 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 from transformers import DFineConfig, DFineForObjectDetection, HGNetV2Config, RTDetrImageProcessor
 
-from aqfnet_d2.datasets.evaluation import Found
 from aqfnet_d2.datasets.evaluation.coco import coco_results
 from aqfnet_d2.datasets.records import Record
+from aqfnet_d2.detections import Detections
 from benchmarks.workload import Job, Workload
 
 
@@ -134,7 +134,7 @@ def loss(work: Workload, boxes: int) -> Job:
 def scoring(work: Workload, images: int = 548) -> Job:
     records, found = work.scored_images(images)
     ids = range(len(work.split.class_names))
-    truths = [Found(record.boxes, record.areas, record.classes) for record in records]
+    truths = [Detections(record.boxes, record.areas, record.classes) for record in records]
     rows, results = ([r for i, f in enumerate(part) for r in coco_results(f, i, ids)] for part in (truths, found))
     truth = COCO()
     truth.dataset = {"info": {}, "images": [{"id": i} for i in range(images)], "categories": [{"id": i} for i in ids]}

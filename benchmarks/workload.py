@@ -12,14 +12,14 @@ from detectron2.config import instantiate
 
 from aqfnet_d2 import save_model
 from aqfnet_d2.datasets.catalog import load_split
-from aqfnet_d2.datasets.evaluation import Found
 from aqfnet_d2.datasets.records import Record, Split
 from aqfnet_d2.deploy.export import export_onnx
-from aqfnet_d2.images import read_image
+from aqfnet_d2.detections import Detections
 from aqfnet_d2.modeling.boxes import from_corners
 from aqfnet_d2.modeling.resize import resize_batch
 from aqfnet_d2.modeling.structures import Targets
 from aqfnet_d2.packaged_configs import common_config
+from aqfnet_d2.pictures import read_picture
 
 
 class Job(NamedTuple):
@@ -49,7 +49,7 @@ class Workload:
         return [record.file_name for record in self.records(count)]
 
     def images(self, count: int, side: int = 640) -> torch.Tensor:
-        pictures = [torch.from_numpy(read_image(file)).permute(2, 0, 1) for file in self.files(count)]
+        pictures = [torch.from_numpy(read_picture(file)).permute(2, 0, 1) for file in self.files(count)]
         return resize_batch(pictures, (side, side), self.device, bgr=True)
 
     def targets(self, images: int, boxes: int) -> Targets:
@@ -59,7 +59,7 @@ class Workload:
         classes = np.concatenate([record.classes for record in self.split.records])[rows] % 10
         return Targets(from_corners(torch.from_numpy(corners[rows]).float()).numpy(), classes, np.full(images, boxes))
 
-    def scored_images(self, images: int) -> tuple[list[Record], list[Found]]:
+    def scored_images(self, images: int) -> tuple[list[Record], list[Detections]]:
         """400 detections an image, scattered around its real boxes."""
         records, found, rng = (
             [r for r in self.records(2 * images) if len(r.boxes)][:images],
@@ -70,7 +70,7 @@ class Workload:
             rows = rng.integers(len(record.boxes), size=400)
             sides = np.tile(record.boxes[rows, 2:] - record.boxes[rows, :2], 2)
             boxes = record.boxes[rows] + rng.uniform(-0.3, 0.3, (400, 4)) * sides
-            found.append(Found(boxes, np.sort(rng.random(400))[::-1], record.classes[rows]))
+            found.append(Detections(boxes, np.sort(rng.random(400))[::-1], record.classes[rows]))
         return records, found
 
     def weights(self, model: str) -> Path:

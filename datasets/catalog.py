@@ -12,7 +12,9 @@ import numpy as np
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
-from aqfnet_d2.datasets.holdout import hold_out
+from aqfnet_d2.boxes import box_areas
+from aqfnet_d2.datasets.fingerprints import fingerprints
+from aqfnet_d2.datasets.holdout import divide, hold_out
 from aqfnet_d2.datasets.readers import read_dataset
 from aqfnet_d2.datasets.records import Dataset, Record, Split
 from aqfnet_d2.errors import InputError
@@ -67,15 +69,41 @@ def load_split(source: str | Path, split: str, or_only: bool = True) -> Split:
 
 def load_train_and_val(train: str | Path, val: str | Path | None) -> tuple[Split, Split]:
     """Without `val`: NAME_val for NAME_train, the val split under a path, or else a part of train that is held out."""
+    train_split, val_split = load_as_given(train, val)
+    return hold_out(train_split) if val_split is None else _kept_apart(train_split, val_split)
+
+
+def load_as_given(train: str | Path, val: str | Path | None) -> tuple[Split, Split | None]:
+    """Train and val as their owner divided them. Each must have a box."""
+    val_split = None
     if val := val or _registered_val(train):
-        return load_split(train, "train"), load_split(val, "val")
-    if train in DatasetCatalog:
-        return hold_out(load_split(train, "train"))
-    dataset = _read_and_report(train)
-    train_split = _pick(dataset, "train", train, or_only=True)
-    if "val" in dataset.splits and len(dataset.splits) > 1:
-        return train_split, _pick(dataset, "val", train, or_only=False)
-    return hold_out(train_split)
+        train_split, val_split = load_split(train, "train"), load_split(val, "val")
+    elif train in DatasetCatalog:
+        train_split = load_split(train, "train")
+    else:
+        dataset = _read_and_report(train)
+        train_split = _pick(dataset, "train", train, or_only=True)
+        if "val" in dataset.splits and len(dataset.splits) > 1:
+            val_split = _pick(dataset, "val", train, or_only=False)
+    for split in filter(None, (train_split, val_split)):
+        if not any(record.object_count for record in split.records):
+            crowd = any(record.crowd.any() for record in split.records)
+            cause = " (every box has `iscrowd` set, which marks a region)" if crowd else _first_problem(split.origin)
+            raise InputError(f"{split.name}: no image has a box{cause}")
+    return train_split, val_split
+
+
+def _kept_apart(train: Split, val: Split) -> tuple[Split, Split]:
+    """Takes the copies of val's images out of train. If that is all of train, a part of it is held out instead."""
+    in_train = fingerprints(train.records)
+    shared = np.isin(in_train, fingerprints(val.records))
+    if shared.all() and len(set(in_train)) > 1:
+        logger.warning(f"Every image of {train.name} is in {val.name} too, so a part of it is held out instead.")
+        return hold_out(train)
+    if shared.any() and not shared.all():
+        logger.warning(f"{shared.sum():,} images of {train.name} are in {val.name} too, and are not trained on.")
+        return divide(train, shared)[0], val
+    return train, val
 
 
 def load_val(train: str | Path) -> Split:
@@ -100,6 +128,7 @@ def _read_and_report(path: str | Path) -> Dataset:
     if not Path(path).exists():
         raise InputError(f"{path}: no such file, folder or registered data set")
     dataset = read_dataset(path)
+    logger.info(f"{path}: {dataset.format}. {dataset.ledger.totals}")
     if dataset.problems:
         kinds = ", ".join(f"{kind}: {count}" for kind, count in Counter(p.kind for p in dataset.problems).items())
         logger.warning(f"Problems in {path}, which `aqfnet inspect` lists in full ({kinds})")
@@ -113,8 +142,12 @@ def _pick(dataset: Dataset, name: str, path: str | Path, or_only: bool) -> Split
         raise InputError(f"{path} has no {name} split; it has {', '.join(dataset.splits)}")
     split = dataset.splits.get(name, next(iter(dataset.splits.values()))).readable()
     if not split.records:
-        raise InputError(f"{split.name}: no usable image" + "".join(f" ({p.message})" for p in dataset.problems[:1]))
-    return split
+        raise InputError(f"{split.name}: no usable image{_first_problem(dataset)}")
+    return replace(split, origin=dataset)
+
+
+def _first_problem(dataset: Dataset | None) -> str:
+    return f" ({dataset.problems[0].message})" if dataset and dataset.problems else ""
 
 
 def _to_dict(record: Record) -> dict[str, Any]:
@@ -153,7 +186,7 @@ def _from_dict(item: dict[str, Any], index: int) -> Record:
         height=item["height"],
         boxes=boxes,
         classes=np.array([o["category_id"] for o in objects], dtype=np.int64),
-        areas=(boxes[:, 2:] - boxes[:, :2]).prod(1),
+        areas=box_areas(boxes),
         crowd=np.array([o.get("iscrowd", 0) for o in objects], dtype=bool),
         ignored=np.zeros((0, 4)),
     )

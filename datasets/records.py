@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from aqfnet_d2.errors import InputError
+from aqfnet_d2.listing import Ledger
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ class Record:
     crowd: np.ndarray  # (N,) bool
     ignored: np.ndarray  # (M, 4): regions that nobody labelled
     readable: bool = True  # False if the labels are known but the image is missing or damaged.
+    has_label_file: bool = True
 
     @property
     def object_count(self) -> int:
@@ -46,6 +48,7 @@ class Split:
     class_names: list[str]
     class_ids: list[int]  # The label files' own.
     records: list[Record]
+    origin: "Dataset | None" = None  # All that was read with it.
 
     def readable(self) -> "Split":
         return replace(self, records=[record for record in self.records if record.readable])
@@ -68,7 +71,7 @@ class Split:
             for index, (name, given) in enumerate(zip(names, ids, strict=True))
         ]
         records = [_relabel(record, new_index[record.classes]) for record in self.records]
-        return Split(self.name, self.format, list(names), new_ids, records)
+        return replace(self, class_names=list(names), class_ids=new_ids, records=records)
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,7 @@ class Dataset:
     format: str
     splits: dict[str, Split]  # Some of "train", "val" and "test". Images of no named split are "train".
     problems: list[Problem] = field(default_factory=list)
+    ledger: Ledger = field(default_factory=Ledger)
 
 
 def _relabel(record: Record, classes: np.ndarray) -> Record:

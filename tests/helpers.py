@@ -1,10 +1,12 @@
 """Small models, batches and data sets that the tests share."""
 
 import json
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
+import rasterio
 import torch
 from detectron2.structures import Boxes, Instances
 from PIL import Image
@@ -96,6 +98,20 @@ def write_image(path, width=100, height=80, seed=0, **options):
     return path
 
 
+def write_raster(path, bands, meanings=None, **options):
+    """`bands` is (count, H, W)."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    count, height, width = bands.shape
+    with (
+        warnings.catch_warnings(action="ignore"),
+        rasterio.open(path, "w", "GTiff", width, height, count, dtype=bands.dtype, **options) as dataset,
+    ):
+        if meanings:
+            dataset.colorinterp = [rasterio.enums.ColorInterp[meaning] for meaning in meanings]
+        dataset.write(bands)
+    return path
+
+
 def write_text(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")
@@ -111,6 +127,16 @@ def write_coco(folder, categories, labels, name="labels.json"):
         annotations += [{"image_id": index + 10, "category_id": category, "bbox": box} for category, box in objects]
     listed = [{"id": key, "name": value} for key, value in categories.items()]
     return write_text(folder / name, json.dumps({"images": images, "annotations": annotations, "categories": listed}))
+
+
+def labels_of(split, digits=2):
+    """File stem to [(class name, box)]."""
+    return {
+        Path(r.file_name).stem: [
+            (split.class_names[c], b) for c, b in zip(r.classes, r.boxes.round(digits).tolist(), strict=True)
+        ]
+        for r in split.records
+    }
 
 
 def error_of(function, *arguments):

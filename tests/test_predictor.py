@@ -9,7 +9,7 @@ from conftest import AWKWARD_NAMES
 from helpers import random_picture, rows_of, set_distance, stirred, tiny_model, write_image
 
 from aqfnet_d2 import InputError, Predictor, save_model
-from aqfnet_d2.images import read_image
+from aqfnet_d2.pictures import read_picture
 
 
 def test_a_new_process_predicts_from_the_checkpoint_alone(weights, tmp_path):
@@ -26,7 +26,7 @@ def test_a_new_process_predicts_from_the_checkpoint_alone(weights, tmp_path):
 
 def test_lists_paths_and_arrays_of_any_layout_agree(weights, tmp_path):
     predictor, path = Predictor(weights, threshold=0), write_image(tmp_path / "a.png")
-    picture = read_image(path)
+    picture = read_picture(path)
     frozen = picture.copy()
     frozen.flags.writeable = False
     forms = [path, str(path), picture, frozen, np.asfortranarray(picture), picture[::-1].copy()[::-1]]

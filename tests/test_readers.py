@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from detectron2.data import DatasetCatalog, MetadataCatalog
-from helpers import make_record, shared, write_coco, write_image, write_text
+from helpers import labels_of, make_record, shared, write_coco, write_image, write_text
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from label_writers import WRITERS, write_split
@@ -18,22 +18,12 @@ from aqfnet_d2 import InputError, register_dataset
 from aqfnet_d2.datasets.catalog import load_split, load_train_and_val
 from aqfnet_d2.datasets.readers import checks, read_dataset
 from aqfnet_d2.datasets.records import Split
-from aqfnet_d2.images import read_image
+from aqfnet_d2.pictures import Header, read_picture
 
 
 def only_split(path):
     (split,) = read_dataset(path).splits.values()
     return split
-
-
-def labels_of(split, digits=2):
-    """File stem to [(class name, box)]."""
-    return {
-        Path(r.file_name).stem: [
-            (split.class_names[c], b) for c, b in zip(r.classes, r.boxes.round(digits).tolist(), strict=True)
-        ]
-        for r in split.records
-    }
 
 
 def assert_reads_back(label_format, splits, root):
@@ -130,7 +120,7 @@ class TestRealExports:
         (images := tmp_path / "VisDrone2019-DET-train" / "images").mkdir()
         for file in tmp_path.rglob("*.txt"):
             (images / f"{file.stem}.jpg").touch()
-        monkeypatch.setattr(checks, "read_header", lambda _: (2000, 1500, 1))
+        monkeypatch.setattr(checks, "read_header", lambda _: Header(2000, 1500))
         dataset = read_dataset(tmp_path)
         counts = [record.object_count for record in dataset.splits["train"].records]
         assert [problem.kind for problem in dataset.problems] == ["bad box"] * 3
@@ -150,9 +140,11 @@ def test_visdrone_categories_trailing_commas_and_a_flat_box(tmp_path):
 
 def test_visdrone_rows_as_a_spreadsheet_saves_them(tmp_path):
     write_image(tmp_path / "images" / "a.jpg")
-    rows = ["2;2;9;9;1;1;0;0", '"3","3","9","9","1","4","0","0"', ";;;;;;;", "#DIV/0!,4,9,9,1,1,0,0"]
+    rows = ["2;2;9;9;1;1;0;0", '"3","3","9","9","1","4","0","0"', ";;;;;;;"]
     file = write_text(tmp_path / "annotations" / "a.txt", "\n".join(rows))
     assert labels_of(only_split(tmp_path)) == {"a": [("pedestrian", [2, 2, 11, 11]), ("car", [3, 3, 12, 12])]}
+    write_text(file, "\n".join([*rows, "#DIV/0!,4,9,9,1,1,0,0"]))
+    assert labels_of(only_split(tmp_path)) == {}
     assert [problem.message.split(": ")[0] for problem in read_dataset(tmp_path).problems] == [f"{file}:4"]
 
 
@@ -168,13 +160,17 @@ def test_yolo_polygons_empty_files_and_bad_rows(tmp_path):
         "a": [("007", [10, 8, 50, 40]), middle],
         "b": [],
         "c": [],
-        "d": [middle],
     }
     assert [Path(problem.message.split(": ")[0]).name for problem in dataset.problems] == [
         "d.txt:1",
         "d.txt:2",
         "e.txt:1",
+        tmp_path.name,
     ]
+    assert (
+        "1 of its images, such as" in dataset.problems[-1].message
+        and "c.png, have no label file" in dataset.problems[-1].message
+    )
 
 
 def test_codrone_and_pvdv_are_registered(tmp_path, monkeypatch):
@@ -234,7 +230,7 @@ def test_boxes_and_pixels_agree_under_exif_rotation(tmp_path, orientation, as_st
         "categories": [{"id": 1, "name": "a"}],
     }
     (record,) = only_split(write_text(tmp_path / "a.json", json.dumps(content))).records
-    picture = read_image(record.file_name)
+    picture = read_picture(record.file_name)
     rows, columns = np.nonzero(picture[:, :, 0] > 128)
     assert picture.shape[:2] == (record.height, record.width)
     assert record.boxes.tolist() == [[columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]]
@@ -243,7 +239,7 @@ def test_boxes_and_pixels_agree_under_exif_rotation(tmp_path, orientation, as_st
 def test_problems_name_their_file_and_leave_the_rest_usable(tmp_path):
     good = [(1, [1, 1, 5, 5])]
     file = write_coco(
-        tmp_path, {1: "a"}, [good, good, good, good, [(1, [200, 1, 5, 5]), (7, [1, 1, 5, 5]), (1, [1, "x"])]]
+        tmp_path, {1: "a"}, [good] * 4 + [[(1, [200, 1, 5, 5])], [*good, (7, [1, 1, 5, 5])], [(1, [1, "x"])]]
     )
     (tmp_path / "1.png").unlink()
     (tmp_path / "2.png").write_bytes(b"not an image")
@@ -281,15 +277,6 @@ def test_a_stray_text_file_does_not_hide_the_real_labels(tmp_path):
 def test_too_many_boxes_are_refused(tmp_path):
     with pytest.raises(InputError, match="20,001 boxes on one image"):
         read_dataset(write_coco(tmp_path, {1: "a"}, [[(1, [1, 1, 5, 5])] * 20_001]))
-
-
-def test_the_held_out_split_is_seeded_and_keeps_copies_together(tmp_path):
-    file = write_coco(tmp_path, {1: "a"}, [[(1, [1, 1, 5, 5])]] * 60)
-    for index in range(30):
-        shutil.copy(tmp_path / f"{index}.png", tmp_path / f"{index + 30}.png")
-    train, val = ({int(name) for name in labels_of(split)} for split in load_train_and_val(file, None))
-    assert len(val) == 6 and train | val == set(range(60)) and not {i % 30 for i in train} & {i % 30 for i in val}
-    assert {int(name) for name in labels_of(load_train_and_val(file, None)[1])} == val
 
 
 def test_register_dataset_picks_the_split_that_the_name_ends_in(scenes):

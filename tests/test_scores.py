@@ -7,20 +7,22 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from pycocotools.mask import iou
 
+from aqfnet_d2.boxes import find_overlaps, to_xywh
 from aqfnet_d2.datasets.catalog import load_split
-from aqfnet_d2.datasets.evaluation.coco import coco_precision, coco_results, coco_scores, to_xywh
+from aqfnet_d2.datasets.evaluation.coco import coco_precision, coco_results, coco_scores
 from aqfnet_d2.datasets.evaluation.counting import counting_scores, level_confusion
 from aqfnet_d2.datasets.evaluation.evaluator import score
-from aqfnet_d2.datasets.evaluation.matching import Found, find_candidates, match_greedily
+from aqfnet_d2.datasets.evaluation.matching import match_greedily
 from aqfnet_d2.datasets.evaluation.operating_point import operating_point
 from aqfnet_d2.datasets.evaluation.visdrone import is_masked, visdrone_scores
 from aqfnet_d2.datasets.records import Split
+from aqfnet_d2.detections import Detections
 
 
 def found(boxes, classes=None, scores=None):
     """Boxes are x, y, w, h, by falling score."""
     scores = np.linspace(0.9, 0.1, len(boxes)) if scores is None else np.array(scores)
-    return Found(xyxy(boxes), scores, np.array(classes or [0] * len(boxes), int))
+    return Detections(xyxy(boxes), scores, np.array(classes or [0] * len(boxes), int))
 
 
 def noisy_copies(record, classes, rng, repeats=3):
@@ -30,7 +32,7 @@ def noisy_copies(record, classes, rng, repeats=3):
         rng.random(len(boxes)) < 0.8, np.repeat(record.classes, repeats), rng.integers(classes, size=len(boxes))
     )
     scores = rng.random(len(boxes)).round(2)  # With ties.
-    return Found(xyxy(boxes), scores, labels).rows(np.argsort(-scores, kind="stable"))
+    return Detections(xyxy(boxes), scores, labels).best_first()
 
 
 def pycocotools_precision(truth, results):
@@ -180,9 +182,7 @@ def test_matching_in_rounds_equals_matching_one_by_one(detections, truths):
             if index not in expected and (overlap := iou([list(detection)], [list(truth)], [0])[0, 0]) >= threshold:
                 best, threshold = index, overlap
         expected.append(best)
-    assert (
-        match_greedily(find_candidates([xyxy(detections)], [xyxy(truths)], 0.05), len(detections)).tolist() == expected
-    )
+    assert match_greedily(find_overlaps([xyxy(detections)], [xyxy(truths)], 0.05), len(detections)).tolist() == expected
 
 
 def test_the_best_threshold_and_the_confusion_matrix():

@@ -13,7 +13,7 @@ from pyproj import Geod
 from scipy.spatial import KDTree
 
 from aqfnet_d2.cli import main
-from aqfnet_d2.datasets.evaluation.matching import Found
+from aqfnet_d2.detections import Detections
 from aqfnet_d2.survey.camera import Camera, read_camera
 from aqfnet_d2.survey.findings import SurveyFrame, survey
 from aqfnet_d2.survey.merging import merge_sightings
@@ -27,7 +27,7 @@ def frame_with(path, centres, classes=None):
     centres = np.reshape(centres, (-1, 2)).astype(float)
     classes = np.zeros(len(centres), int) if classes is None else classes
     return SurveyFrame.read(
-        path, path.name, Found(np.hstack([centres - 4, centres + 4]), np.full(len(centres), 0.9), classes)
+        path, path.name, Detections(np.hstack([centres - 4, centres + 4]), np.full(len(centres), 0.9), classes)
     )
 
 

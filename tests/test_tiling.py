@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aqfnet_d2 import Predictor
-from aqfnet_d2.datasets.evaluation.matching import Found, box_areas, find_candidates
+from aqfnet_d2.boxes import box_areas, find_overlaps
 from aqfnet_d2.deploy.tiling import OVERLAP, merge_tiles, tile_windows
+from aqfnet_d2.detections import Detections
 
 
 def seen_through_tiles(objects, height, width, jitter=0.0):
@@ -17,13 +18,13 @@ def seen_through_tiles(objects, height, width, jitter=0.0):
         parts = objects.clip(*limits)
         parts = parts[box_areas(parts) > 0]
         parts = (parts + rng.uniform(-jitter, jitter, parts.shape)).clip(*limits)
-        found.append(Found(parts, rng.uniform(0.5, 1, len(parts)), np.zeros(len(parts), int)))
+        found.append(Detections(parts, rng.uniform(0.5, 1, len(parts)), np.zeros(len(parts), int)))
     return merge_tiles(found, windows)
 
 
 def assert_one_box_each(merged, objects, iou=0.99):
-    pairs = find_candidates([merged.boxes], [objects], iou)
-    assert len(merged.boxes) == len(objects) == len(set(pairs.truths))
+    pairs = find_overlaps([merged.boxes], [objects], iou)
+    assert len(merged.boxes) == len(objects) == len(set(pairs.second))
 
 
 @given(st.integers(1, 5000), st.integers(1, 5000), st.integers(32, 900), st.integers(32, 900))

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import torch
 
-from aqfnet_d2.datasets.evaluation.matching import box_areas, intersections
+from aqfnet_d2.boxes import box_areas, intersections
 from aqfnet_d2.modeling.resize import resize
 
 _MIN_IOUS = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, None)

@@ -22,7 +22,7 @@ from aqfnet_d2.modeling.inference import FusedDetector
 from aqfnet_d2.modeling.loading import load_model
 from aqfnet_d2.modeling.postprocess import best_classes
 from aqfnet_d2.modeling.resize import Framing
-from aqfnet_d2.modeling.structures import Detections
+from aqfnet_d2.modeling.structures import RankedBoxes
 
 OPSET = 18
 TOLERANCE = 1e-3
@@ -70,8 +70,8 @@ def export_onnx(weights: str | Path, out: str | Path, input_size: int | tuple[in
     assert program is not None
     outputs = program.model.graph.outputs
     for index, value in enumerate(outputs):
-        value.name = Detections._fields[index] if index < len(Detections._fields) else f"{ENCODED_PREFIX}{index}"
-    while len(outputs) > len(Detections._fields):
+        value.name = RankedBoxes._fields[index] if index < len(RankedBoxes._fields) else f"{ENCODED_PREFIX}{index}"
+    while len(outputs) > len(RankedBoxes._fields):
         outputs.pop()
     program.model.metadata_props[METADATA_KEY] = json.dumps(asdict(card))
     for node in program.model.graph.all_nodes():
@@ -99,7 +99,7 @@ def _test_images(size: tuple[int, int]) -> Tensor:
     return torch.from_numpy(np.stack([cv2.resize(image, size[::-1]) for image in coarse]))
 
 
-def _difference(expected: Detections, actual: Detections) -> float:
+def _difference(expected: RankedBoxes, actual: RankedBoxes) -> float:
     """Rows are compared as sets, and by their 90th percentile: a near-tie may swap a few queries for others."""
     if not torch.equal(expected.counts, actual.counts):
         return float("inf")

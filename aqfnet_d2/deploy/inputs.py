@@ -13,11 +13,12 @@ import numpy as np
 from tqdm import tqdm
 
 from aqfnet_d2.concurrency import map_ahead
-from aqfnet_d2.datasets.evaluation.matching import Found
-from aqfnet_d2.datasets.readers.tree import walk
 from aqfnet_d2.deploy.predictor import Predictor
+from aqfnet_d2.detections import Detections
 from aqfnet_d2.errors import InputError
-from aqfnet_d2.images import IMAGE_SUFFIXES, memory_weight, read_image
+from aqfnet_d2.listing import Listing
+from aqfnet_d2.pictures import IMAGE_SUFFIXES, read_picture
+from aqfnet_d2.pictures.frame import memory_weight
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +50,8 @@ class Inputs:
         for root, given in zip(roots, paths, strict=True):
             if not root.exists():
                 raise InputError(f"{given}: no such file or folder")
-            found = [file for file in walk(root) if file.suffix.lower() in suffixes] if root.is_dir() else [root]
+            (listing := Listing()).add_folder(root) if root.is_dir() else None
+            found = [file for file in listing.files if file.suffix.lower() in suffixes] if root.is_dir() else [root]
             if skip and not root.resolve().is_relative_to(skip.resolve()):
                 found = [file for file in found if not file.resolve().is_relative_to(skip.resolve())]
             files += found
@@ -60,7 +62,7 @@ class Inputs:
         self.names = {file: os.fsencode(file.relative_to(top)).decode(errors="backslashreplace") for file in files}
         self.failures: list[str] = []
 
-    def detect(self, predictor: Predictor) -> Iterator[tuple[Frame, Found]]:
+    def detect(self, predictor: Predictor) -> Iterator[tuple[Frame, Detections]]:
         """With a progress bar. Frames are decoded on other threads while the network runs."""
         waiting: deque[Frame] = deque()  # `itertools.tee` would hold on to dozens of frames.
 
@@ -83,7 +85,7 @@ class Inputs:
 
     def _image_frame(self, file: Path) -> Frame | None:
         try:
-            return Frame(file, self.names[file], read_image(file))
+            return Frame(file, self.names[file], read_picture(file))
         except InputError as error:
             self._fail(str(error))
             return None

@@ -2,24 +2,25 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, overload
 
 import numpy as np
 import torch
 from detectron2.data.catalog import Metadata
-from detectron2.structures import Boxes, Instances
+from detectron2.structures import Instances
 
 from aqfnet_d2.concurrency import batched, map_ahead
-from aqfnet_d2.datasets.evaluation.evaluator import to_found
-from aqfnet_d2.datasets.evaluation.matching import Found
 from aqfnet_d2.deploy.runtimes import open_onnx, open_pytorch
 from aqfnet_d2.deploy.tiling import cut, merge_tiles, tile_windows
+from aqfnet_d2.detections import Detections
 from aqfnet_d2.errors import InputError
-from aqfnet_d2.images import load_picture, memory_weight
 from aqfnet_d2.modeling.postprocess import to_instances
 from aqfnet_d2.modeling.resize import resize_runs
-from aqfnet_d2.modeling.structures import Detections
+from aqfnet_d2.modeling.structures import RankedBoxes
+from aqfnet_d2.pictures import read_picture
+from aqfnet_d2.pictures.frame import memory_weight
 
 Image = np.ndarray | str | Path
 
@@ -84,10 +85,10 @@ class Predictor:
     def __call__(self, images: Any) -> Any:
         """`{"instances": Instances}` for each image, on the CPU, by falling score."""
         if not isinstance(images, list | tuple):
-            return next(self._results([load_picture(images)]))
-        return list(self._results(map_ahead(load_picture, images, 2 * self.batch_size, memory_weight)))
+            return next(self._results([read_picture(images)]))
+        return list(self._results(map_ahead(read_picture, images, 2 * self.batch_size, memory_weight)))
 
-    def detect(self, pictures: Iterable[np.ndarray]) -> Iterator[tuple[tuple[int, int], Found]]:
+    def detect(self, pictures: Iterable[np.ndarray]) -> Iterator[tuple[tuple[int, int], Detections]]:
         """A stream of 8-bit BGR pictures to each one's (height, width) and detections. Batches run across frames."""
         frames: deque[tuple[tuple[int, int], np.ndarray | None]] = deque()
 
@@ -105,14 +106,13 @@ class Predictor:
                 origins = np.tile(windows.reshape(-1, 4)[:, :2], 2)
                 tiles = zip([found, *(next(results) for _ in origins[1:])], origins, strict=True)
                 found = merge_tiles(
-                    [f._replace(boxes=(f.boxes + o).clip(0, size[::-1] * 2)) for f, o in tiles], windows
+                    [replace(f, boxes=(f.boxes + o).clip(0, size[::-1] * 2)) for f, o in tiles], windows
                 )
             yield size, found
 
     def _results(self, pictures: Iterable[np.ndarray]) -> Iterator[dict[str, Instances]]:
         for size, found in self.detect(pictures):
-            boxes, scores, classes = map(torch.from_numpy, found)
-            yield {"instances": Instances(size, pred_boxes=Boxes(boxes), scores=scores.float(), pred_classes=classes)}
+            yield {"instances": replace(found, image_size=size).to_instances()}
 
     def _windows(self, height: int, width: int) -> np.ndarray | None:
         trained_on = self.runtime.card.frame_size
@@ -122,12 +122,12 @@ class Predictor:
             return tile_windows(height, width, np.broadcast_to(self.tile, 2).tolist())
         return None
 
-    def _run(self, pictures: list[np.ndarray]) -> list[Found]:
+    def _run(self, pictures: list[np.ndarray]) -> list[Detections]:
         run, card, device = self.runtime
         images = [
             torch.from_numpy(np.require(picture, requirements=["C", "W"])).permute(2, 0, 1) for picture in pictures
         ]
         sizes = [picture.shape[:2] for picture in pictures]
         batches = resize_runs(images, [card.framing(*size) for size in sizes], device, bgr=True)
-        on_host = (Detections(*(field.cpu() for field in run(batch))) for batch in batches)
-        return list(map(to_found, to_instances(on_host, sizes, self.threshold)))
+        on_host = (RankedBoxes(*(field.cpu() for field in run(batch))) for batch in batches)
+        return list(map(Detections.from_instances, to_instances(on_host, sizes, self.threshold)))

@@ -1,4 +1,4 @@
-"""Opens weights on PyTorch, ONNX Runtime or OpenVINO. Each gives the same function from a batch to `Detections`."""
+"""Opens weights on PyTorch, ONNX Runtime or OpenVINO. Each gives the same function from a batch to `RankedBoxes`."""
 
 import importlib
 import json
@@ -21,13 +21,13 @@ from aqfnet_d2.modeling.inference import FusedDetector, InferenceRunner
 from aqfnet_d2.modeling.loading import load_model
 from aqfnet_d2.modeling.postprocess import best_classes
 from aqfnet_d2.modeling.resize import Framing
-from aqfnet_d2.modeling.structures import Detections
+from aqfnet_d2.modeling.structures import RankedBoxes
 
 ONNX_RUNTIMES = ("onnxruntime", "openvino")
 
 
 class Runtime(NamedTuple):
-    run: Callable[[Tensor], Detections]  # Takes uint8 RGB (B, 3, H, W) on `device`.
+    run: Callable[[Tensor], RankedBoxes]  # Takes uint8 RGB (B, 3, H, W) on `device`.
     card: ModelCard
     device: torch.device
 
@@ -75,8 +75,8 @@ def open_onnx(path: Path, runtime: str | None, device: str | None, precision: st
     except Exception as error:  # Each runtime has exception types of its own.
         raise InputError(f"{path}: damaged, or not written by `aqfnet export`") from error
 
-    def run(images: Tensor) -> Detections:
-        return Detections(*map(torch.from_numpy, infer(images.permute(0, 2, 3, 1).contiguous().numpy())))
+    def run(images: Tensor) -> RankedBoxes:
+        return RankedBoxes(*map(torch.from_numpy, infer(images.permute(0, 2, 3, 1).contiguous().numpy())))
 
     return Runtime(run, card, torch.device("cpu"))
 

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
-import torch
-from torchvision.ops import batched_nms
 
-from aqfnet_d2.datasets.evaluation.matching import Found, box_areas, find_candidates
-from aqfnet_d2.deploy.linking import best_of_each, link
+from aqfnet_d2.boxes import box_areas, find_overlaps, unrepeated
+from aqfnet_d2.detections import Detections
+from aqfnet_d2.linking import best_of_each, link
 
 OVERLAP = 0.2
 _EDGE = 2.0  # A box within this many pixels of a tile's edge is taken to be cut by it.
@@ -34,7 +34,7 @@ def cut(picture: np.ndarray, window: np.ndarray) -> np.ndarray:
     return np.pad(part, [(0, y2 - y1 - part.shape[0]), (0, x2 - x1 - part.shape[1]), (0, 0)])
 
 
-def merge_tiles(found: Sequence[Found], windows: np.ndarray) -> Found:
+def merge_tiles(found: Sequence[Detections], windows: np.ndarray) -> Detections:
     """`found` has each tile's detections in the frame's pixels, row by row.
 
     Two tiles' boxes are one object if they agree inside the region that both tiles see. Two objects in one tile
@@ -43,7 +43,7 @@ def merge_tiles(found: Sequence[Found], windows: np.ndarray) -> Found:
     found = [_without_repeats(tile) for tile in found]
     places = list(np.ndindex(windows.shape[:2]))
     parts, cut_flags = zip(*(_without_slivers(f, windows, *p) for f, p in zip(found, places, strict=True)), strict=True)
-    everything = Found(*map(np.concatenate, zip(*parts, strict=True)))
+    everything = Detections.joined(parts)
     is_cut, counts = np.concatenate(cut_flags), [len(part.scores) for part in parts]
     members = dict(zip(places, np.split(np.arange(len(is_cut)), np.cumsum(counts)[:-1]), strict=True))
 
@@ -52,17 +52,17 @@ def merge_tiles(found: Sequence[Found], windows: np.ndarray) -> Found:
     hull = everything.boxes[best]
     np.minimum.at(hull[:, :2], groups, everything.boxes[:, :2])
     np.maximum.at(hull[:, 2:], groups, everything.boxes[:, 2:])
-    merged = everything.rows(best)._replace(boxes=np.where(is_cut[best, None], hull, everything.boxes[best]))
-    return merged.rows(np.argsort(-merged.scores, kind="stable"))
+    merged = replace(everything[best], boxes=np.where(is_cut[best, None], hull, everything.boxes[best]))
+    return merged.best_first()
 
 
-def _without_repeats(found: Found) -> Found:
+def _without_repeats(found: Detections) -> Detections:
     """An object that a tile boxed twice would be left over after merging, since each box takes one twin."""
-    boxes, scores, classes = map(torch.from_numpy, found)
-    return found.rows(batched_nms(boxes, scores, classes, _REPEAT_IOU).numpy())
+    found = found.best_first()
+    return found[unrepeated(found.boxes, _REPEAT_IOU, found.classes)]
 
 
-def _without_slivers(found: Found, windows: np.ndarray, row: int, column: int) -> tuple[Found, np.ndarray]:
+def _without_slivers(found: Detections, windows: np.ndarray, row: int, column: int) -> tuple[Detections, np.ndarray]:
     """Drops cut boxes of which the next tile sees more. Also says which of the rest are cut."""
     boxes, window = found.boxes, windows[row, column]
     is_cut, sliver = np.zeros((2, len(boxes)), dtype=bool)
@@ -73,10 +73,10 @@ def _without_slivers(found: Found, windows: np.ndarray, row: int, column: int) -
             is_cut |= touches
             sliver |= touches & (outward * (boxes[:, opposite] - windows[r, c, opposite]) > _EDGE)
     kept = ~sliver & (box_areas(boxes) > 0)  # A box in the black past the frame was clipped to nothing.
-    return found.rows(kept), is_cut[kept]
+    return found[kept], is_cut[kept]
 
 
-def _same_objects(found: Found, members: dict[tuple[int, ...], np.ndarray], windows: np.ndarray) -> np.ndarray:
+def _same_objects(found: Detections, members: dict[tuple[int, ...], np.ndarray], windows: np.ndarray) -> np.ndarray:
     """Pairs (P, 2) of detections from neighbouring tiles, the surest first."""
     sides: list[list[tuple[np.ndarray, np.ndarray]]] = [[], []]
     for here, (down, right) in product(members, [(0, 1), (1, -1), (1, 0), (1, 1)]):
@@ -90,8 +90,8 @@ def _same_objects(found: Found, members: dict[tuple[int, ...], np.ndarray], wind
     if not sides[0]:
         return np.zeros((0, 2), dtype=np.int64)
     (first, first_boxes), (second, second_boxes) = (zip(*side, strict=True) for side in sides)
-    candidates = find_candidates(first_boxes, second_boxes, _SAME_OBJECT_IOU)
-    pairs = np.stack([np.concatenate(first)[candidates.detections], np.concatenate(second)[candidates.truths]], 1)
+    candidates = find_overlaps(first_boxes, second_boxes, _SAME_OBJECT_IOU)
+    pairs = np.stack([np.concatenate(first)[candidates.first], np.concatenate(second)[candidates.second]], 1)
     same_class = found.classes[pairs[:, 0]] == found.classes[pairs[:, 1]]
     sureness = candidates.ious * found.scores[pairs].min(1) * np.where(same_class, 1, 0.5)
     return pairs[np.argsort(-sureness, kind="stable")]

@@ -8,10 +8,10 @@ import numpy as np
 from detectron2.config import LazyCall
 from omegaconf import DictConfig
 
+from aqfnet_d2.boxes import box_areas
 from aqfnet_d2.checkpoint import BackboneWeights, Checkpoint, read_start
 from aqfnet_d2.checkpoint.hub import DownloadError
 from aqfnet_d2.data.loader import steps_per_epoch
-from aqfnet_d2.datasets.evaluation.matching import box_areas
 from aqfnet_d2.datasets.records import Split
 from aqfnet_d2.engine.config import apply_overrides, as_text
 from aqfnet_d2.errors import InputError

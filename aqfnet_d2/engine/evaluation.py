@@ -13,9 +13,10 @@ from aqfnet_d2.concurrency import batched, map_ahead
 from aqfnet_d2.data.cache import read_record
 from aqfnet_d2.datasets.evaluation.coco import coco_results
 from aqfnet_d2.datasets.evaluation.counting import counting_scores, level_confusion
-from aqfnet_d2.datasets.evaluation.evaluator import Evaluation, score, to_found
+from aqfnet_d2.datasets.evaluation.evaluator import Evaluation, score
 from aqfnet_d2.datasets.evaluation.visdrone import write_visdrone_results
 from aqfnet_d2.datasets.records import Record, Split
+from aqfnet_d2.detections import Detections
 from aqfnet_d2.errors import InputError
 from aqfnet_d2.files import write_json, write_text
 from aqfnet_d2.modeling import AQFNet
@@ -33,7 +34,7 @@ def evaluate(model: AQFNet, split: Split, batch_size: int = 8) -> Evaluation | N
         pictures = [picture if model.input_format == "BGR" else picture[:, :, ::-1].copy() for _, picture in batch]
         outputs = model([{"image": torch.from_numpy(picture).permute(2, 0, 1)} for picture in pictures])
         for (record, _), output in zip(batch, outputs, strict=True):
-            results[record.image_id] = to_found(output["instances"]), output["count_level"]
+            results[record.image_id] = Detections.from_instances(output["instances"]), output["count_level"]
     model.eval()  # Frees the fused copy and its graphs.
 
     results = {key: value for part in comm.gather(results) for key, value in part.items()}

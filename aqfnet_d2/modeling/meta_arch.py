@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from aqfnet_d2.checkpoint import read_checkpoint
 from aqfnet_d2.errors import InputError
-from aqfnet_d2.images import to_picture
 from aqfnet_d2.modeling.adaptive import AdaptiveQueries
 from aqfnet_d2.modeling.architecture import arguments_of, register, remember_arguments
 from aqfnet_d2.modeling.boxes import from_corners
@@ -25,6 +24,7 @@ from aqfnet_d2.modeling.postprocess import best_pairs, to_instances
 from aqfnet_d2.modeling.replay import to_device
 from aqfnet_d2.modeling.resize import Framing, network_size, resize_batch, resize_runs
 from aqfnet_d2.modeling.structures import Targets
+from aqfnet_d2.pictures import to_picture
 
 
 @META_ARCH_REGISTRY.register()

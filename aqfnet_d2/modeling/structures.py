@@ -1,7 +1,7 @@
 """What crosses the boundaries between the network, the loss and inference.
 
 B images, Q queries, C classes, L decoder layers, N objects in the whole batch. Boxes are fractions of the
-image, as cx, cy, w, h, except in `Detections`.
+image, as cx, cy, w, h, except in `RankedBoxes`.
 """
 
 from typing import NamedTuple
@@ -56,7 +56,7 @@ class Outputs(NamedTuple):
     level_logits: Tensor | None  # (B, levels), from CCM
 
 
-class Detections(NamedTuple):
+class RankedBoxes(NamedTuple):
     """Rows by falling score. Those past an image's count are zeros."""
 
     boxes: Tensor  # (B, Q, 4) as x1, y1, x2, y2 in 0..1

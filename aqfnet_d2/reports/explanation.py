@@ -12,9 +12,8 @@ from matplotlib.axes import Axes
 from torch import Tensor
 
 from aqfnet_d2.checkpoint import read_weights
-from aqfnet_d2.datasets.evaluation.evaluator import to_found
-from aqfnet_d2.datasets.evaluation.matching import Found
 from aqfnet_d2.deploy.predictor import DEFAULT_THRESHOLD
+from aqfnet_d2.detections import Detections
 from aqfnet_d2.hardware import pick_device
 from aqfnet_d2.modeling.loading import load_model
 from aqfnet_d2.modeling.postprocess import best_classes, to_instances
@@ -29,7 +28,7 @@ class Explanation(NamedTuple):
     features: np.ndarray  # (H/8, W/8): how far each P3 vector is from the map's mean.
     density: np.ndarray | None  # (H/8, W/8): the channel mean of CCM's map.
     queries: np.ndarray  # (K, 2): the centres of the chosen queries, in pixels.
-    found: Found
+    found: Detections
 
 
 class Explainer:
@@ -62,7 +61,7 @@ class Explainer:
             (p3 - p3.mean((1, 2), keepdim=True)).norm(dim=0).cpu().numpy(),
             seen[ccm][1][0][0].mean(0).cpu().numpy() if ccm else None,
             boxes[0, : detections.counts[0], :2].cpu().numpy() * (width, height),
-            to_found(to_instances([detections], [(height, width)], self.threshold)[0]),
+            Detections.from_instances(to_instances([detections], [(height, width)], self.threshold)[0]),
         )
 
 

@@ -10,20 +10,21 @@ from pathlib import Path, PurePosixPath
 import cv2
 import numpy as np
 
+from aqfnet_d2.boxes import to_xywh
 from aqfnet_d2.concurrency import map_ahead
-from aqfnet_d2.datasets.evaluation.coco import coco_results, to_xywh
-from aqfnet_d2.datasets.evaluation.matching import Found
+from aqfnet_d2.datasets.evaluation.coco import coco_results
 from aqfnet_d2.deploy import Predictor
 from aqfnet_d2.deploy.inputs import Frame, Inputs, is_video
+from aqfnet_d2.detections import Detections
 from aqfnet_d2.errors import InputError
 from aqfnet_d2.files import replacing, write_text
-from aqfnet_d2.images import memory_weight
+from aqfnet_d2.pictures.frame import memory_weight
 from aqfnet_d2.reports.drawing import draw_boxes, save_jpeg
 from aqfnet_d2.reports.tables import BYTE_ORDER_MARK, csv_rows
 
 RESULTS, PICTURES, YOLO_LABELS = "predictions.json", "annotated", "predicted_labels"
 _CSV_HEADER = ["file_name", "frame", "class", "category_id", "score", "x", "y", "width", "height"]
-Result = tuple[Frame, Found]
+Result = tuple[Frame, Detections]
 
 
 def find_inputs(paths: list[str], out: Path) -> Inputs:
@@ -118,19 +119,19 @@ class PredictionWriter:
                 raise InputError(f"cannot write {path}")
         self._video.write(picture)
 
-    def _json(self, frame: Frame, found: Found) -> str:
+    def _json(self, frame: Frame, found: Detections) -> str:
         place = {"file_name": frame.name} | ({} if frame.number is None else {"frame": frame.number})
         rows = zip(coco_results(found, self.frames, self.predictor.class_ids), found.classes.tolist(), strict=True)
         named = [row | place | {"category_name": self.predictor.class_names[index]} for row, index in rows]
         return ("," * bool(self.detections) + "\n" + json.dumps(named, ensure_ascii=False)[1:-1]) if named else ""
 
-    def _csv(self, frame: Frame, found: Found) -> str:
+    def _csv(self, frame: Frame, found: Detections) -> str:
         names, ids = self.predictor.class_names, self.predictor.class_ids
         rows = zip(to_xywh(found.boxes).round(2).tolist(), found.scores.round(4), found.classes, strict=True)
         return csv_rows([frame.name, frame.number, names[i], ids[i], score, *box] for box, score, i in rows)
 
 
-def _yolo_rows(found: Found, size: tuple[int, ...]) -> str:
+def _yolo_rows(found: Detections, size: tuple[int, ...]) -> str:
     boxes = to_xywh(found.boxes) / (size * 2)
     rows = zip(found.classes.tolist(), boxes.tolist(), strict=True)
     return "".join(f"{index} {x + w / 2:.6f} {y + h / 2:.6f} {w:.6f} {h:.6f}\n" for index, (x, y, w, h) in rows)

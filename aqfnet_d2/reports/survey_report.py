@@ -11,7 +11,8 @@ import numpy as np
 
 from aqfnet_d2.concurrency import map_ahead
 from aqfnet_d2.files import write_text
-from aqfnet_d2.images import memory_weight, read_image
+from aqfnet_d2.pictures import read_picture
+from aqfnet_d2.pictures.frame import memory_weight
 from aqfnet_d2.reports.drawing import class_bgr, class_colour, encode_jpeg
 from aqfnet_d2.reports.pages import data_url, write_page
 from aqfnet_d2.reports.tables import BYTE_ORDER_MARK, csv_rows
@@ -81,7 +82,7 @@ def _crops(survey: Survey) -> list[str]:
         by_frame[survey.frames[finding.frames[0]].path].append(index)
 
     def crops_of(path: Path) -> dict[int, str]:
-        picture = read_image(path)
+        picture = read_picture(path)
         return {i: data_url(encode_jpeg(_crop(picture, survey.findings[i]), 80), "jpeg") for i in by_frame[path]}
 
     crops = {index: url for part in map_ahead(crops_of, by_frame, 8, memory_weight) for index, url in part.items()}

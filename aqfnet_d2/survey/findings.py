@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from pyproj import Geod, Proj
 
-from aqfnet_d2.datasets.evaluation.matching import Found
+from aqfnet_d2.detections import Detections
 from aqfnet_d2.survey.camera import Camera, NoPosition, read_camera
 from aqfnet_d2.survey.merging import merge_sightings
 
@@ -19,12 +19,12 @@ _EARTH = Geod(ellps="WGS84")
 class SurveyFrame:
     path: Path
     name: str
-    found: Found
+    found: Detections
     camera: Camera | None
     lacks: str = ""  # Why there is no camera.
 
     @classmethod
-    def read(cls, path: Path, name: str, found: Found, height: float | None = None) -> "SurveyFrame":
+    def read(cls, path: Path, name: str, found: Detections, height: float | None = None) -> "SurveyFrame":
         try:
             return cls(path, name, found, read_camera(path, height))
         except NoPosition as reason:
@@ -57,7 +57,8 @@ def survey(frames: Sequence[SurveyFrame], position_error: float = DEFAULT_POSITI
         origin = stations[abs(stations - origin).sum(1).argmin()]
     site = Proj(proj="aeqd", lon_0=origin[0], lat_0=origin[1], ellps="WGS84")
 
-    boxes, scores, classes = map(np.concatenate, zip(*(frame.found for frame in frames), strict=True))
+    everything = Detections.joined([frame.found for frame in frames])
+    boxes, scores, classes = everything.boxes, everything.scores, everything.classes
     seen_in = np.repeat(np.arange(len(frames)), [len(frame.found.scores) for frame in frames])
     points = np.column_stack(site(*np.concatenate([_coordinates(frame) for frame in frames]).T))
     placed = np.isfinite(points).all(1)

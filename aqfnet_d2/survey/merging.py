@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.linalg import cg
 from scipy.spatial import KDTree
 
-from aqfnet_d2.deploy.linking import link
+from aqfnet_d2.linking import link
 
 # Distances are in units of the position error.
 _SEARCH_RADIUS = 5.0

@@ -1,6 +1,6 @@
 """Scores, each under its protocol's name."""
 
-from .evaluator import DetectionEvaluator
-from .matching import Found
+import lazy_loader
 
-__all__ = ["DetectionEvaluator", "Found"]
+# Lazy, since the scorers need no Detectron2.
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submod_attrs={"evaluator": ["DetectionEvaluator"]})

@@ -6,17 +6,14 @@ from typing import Any
 import hotcoco
 import numpy as np
 
-from aqfnet_d2.datasets.evaluation.matching import Found
+from aqfnet_d2.boxes import to_xywh
 from aqfnet_d2.datasets.records import Record
+from aqfnet_d2.detections import Detections
 
-CAPS = (100, 500)  # Detections for each image and class.
-
-
-def to_xywh(boxes: np.ndarray) -> np.ndarray:
-    return np.concatenate([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]], 1)
+CAPS = (100, 500)  # RankedBoxes for each image and class.
 
 
-def coco_precision(records: Sequence[Record], found: Sequence[Found], num_classes: int) -> np.ndarray:
+def coco_precision(records: Sequence[Record], found: Sequence[Detections], num_classes: int) -> np.ndarray:
     """COCO's precision table: (10 IoU thresholds, 101 recalls, classes, 4 size ranges, caps); NaN without truth."""
     images = np.arange(len(records))
     truth = hotcoco.COCO.from_arrays(
@@ -28,8 +25,8 @@ def coco_precision(records: Sequence[Record], found: Sequence[Found], num_classe
         area=np.concatenate([record.areas for record in records]),
         iscrowd=np.concatenate([record.crowd for record in records]),
     )
-    boxes, scores, classes = map(np.concatenate, zip(*found, strict=True))
-    results = np.column_stack([images.repeat([len(f.scores) for f in found]), to_xywh(boxes), scores, classes])
+    rows = Detections.joined(found)
+    results = np.column_stack([images.repeat(list(map(len, found))), to_xywh(rows.boxes), rows.scores, rows.classes])
     evaluation = hotcoco.COCOeval(truth, truth.load_res(results), "bbox")
     evaluation.params.max_dets = list(CAPS)
     evaluation.evaluate()
@@ -50,7 +47,7 @@ def coco_scores(precision: np.ndarray, class_names: Sequence[str]) -> dict[str, 
     return scores
 
 
-def coco_results(found: Found, image_id: int | str, class_ids: Sequence[int]) -> list[dict[str, Any]]:
+def coco_results(found: Detections, image_id: int | str, class_ids: Sequence[int]) -> list[dict[str, Any]]:
     rows = zip(to_xywh(found.boxes).round(3).tolist(), found.scores.tolist(), found.classes.tolist(), strict=True)
     return [
         {"image_id": image_id, "category_id": class_ids[index], "bbox": box, "score": round(score, 7)}

@@ -10,30 +10,24 @@ from detectron2.utils import comm
 
 from aqfnet_d2.datasets.catalog import load_split
 from aqfnet_d2.datasets.evaluation.coco import coco_precision, coco_scores
-from aqfnet_d2.datasets.evaluation.matching import Found
 from aqfnet_d2.datasets.evaluation.operating_point import OperatingPoint, operating_point
 from aqfnet_d2.datasets.evaluation.visdrone import visdrone_scores
 from aqfnet_d2.datasets.records import Record, Split
+from aqfnet_d2.detections import Detections
 from aqfnet_d2.errors import InputError
 
 
 @dataclass
 class Evaluation:
     records: list[Record]
-    found: list[Found]
+    found: list[Detections]
     scores: dict[str, dict[str, float]]
     precision: np.ndarray  # From `coco_precision`.
     operating_point: OperatingPoint
     level_confusion: np.ndarray | None = None
 
 
-def to_found(instances: Instances) -> Found:
-    instances = instances.to("cpu")
-    boxes, scores = instances.pred_boxes.tensor.double().numpy(), instances.scores.double().numpy()
-    return Found(boxes, scores, instances.pred_classes.numpy()).rows(np.argsort(-scores, kind="stable"))
-
-
-def score(split: Split, found: dict[int | str, Found]) -> Evaluation:
+def score(split: Split, found: dict[int | str, Detections]) -> Evaluation:
     """Scores the images that `found` has, by image id."""
     records = [record for record in split.records if record.image_id in found]
     if not records:
@@ -56,11 +50,11 @@ class DetectionEvaluator(DatasetEvaluator):
         self.reset()
 
     def reset(self) -> None:
-        self._found: dict[int | str, Found] = {}
+        self._found: dict[int | str, Detections] = {}
 
     def process(self, inputs: list[dict[str, Any]], outputs: list[dict[str, Instances]]) -> None:
         for item, output in zip(inputs, outputs, strict=True):
-            self._found[item["image_id"]] = to_found(output["instances"])
+            self._found[item["image_id"]] = Detections.from_instances(output["instances"]).best_first()
 
     def evaluate(self) -> dict[str, dict[str, float]]:
         found = {key: value for part in comm.gather(self._found) for key, value in part.items()}

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aqfnet_d2.datasets.evaluation.matching import Found, box_areas, find_candidates, intersections, match_greedily
+from aqfnet_d2.boxes import box_areas, find_overlaps, intersections
+from aqfnet_d2.datasets.evaluation.matching import match_greedily
 from aqfnet_d2.datasets.records import Record
+from aqfnet_d2.detections import Detections
 
 THRESHOLDS = np.arange(1, 100) / 100
 
@@ -23,21 +25,22 @@ class OperatingPoint(NamedTuple):
         return {"threshold": float(THRESHOLDS[self.best])} | {k: 100 * float(v[self.best]) for k, v in curves.items()}
 
 
-def operating_point(records: Sequence[Record], found: Sequence[Found], num_classes: int) -> OperatingPoint:
+def operating_point(records: Sequence[Record], found: Sequence[Detections], num_classes: int) -> OperatingPoint:
     found = [_best_class_only(image) for image in found]
     truth = np.concatenate([record.classes[~record.crowd] for record in records])
-    _, scores, classes = map(np.concatenate, zip(*found, strict=True))
+    everything = Detections.joined(found)
+    scores, classes = everything.scores, everything.classes
     excused = np.concatenate([_in_unlabelled_region(f.boxes, r) for f, r in zip(found, records, strict=True)])
-    pairs = find_candidates([f.boxes for f in found], [record.boxes[~record.crowd] for record in records], 0.5)
+    pairs = find_overlaps([f.boxes for f in found], [record.boxes[~record.crowd] for record in records], 0.5)
 
-    hit = match_greedily(pairs.rows(classes[pairs.detections] == truth[pairs.truths]), len(scores)) >= 0
+    hit = match_greedily(pairs.rows(classes[pairs.first] == truth[pairs.second]), len(scores)) >= 0
     hits, shown = (len(s) - np.searchsorted(np.sort(s), THRESHOLDS) for s in (scores[hit], scores[hit | ~excused]))
     f1 = 2 * hits / np.maximum(shown + len(truth), 1)
     ties = np.flatnonzero(f1 == f1.max())
     best = int(ties[len(ties) // 2])  # The middle of a plateau is the safest.
 
     above = scores >= THRESHOLDS[best]
-    matches = match_greedily(pairs.rows(above[pairs.detections]), len(scores))
+    matches = match_greedily(pairs.rows(above[pairs.first]), len(scores))
     counted = above & ((matches >= 0) | ~excused)
     confusion = np.zeros((num_classes + 1, num_classes + 1), dtype=np.int64)
     np.add.at(confusion, (np.append(truth, num_classes)[matches[counted]], classes[counted]), 1)
@@ -45,10 +48,10 @@ def operating_point(records: Sequence[Record], found: Sequence[Found], num_class
     return OperatingPoint(hits / np.maximum(shown, 1), hits / max(len(truth), 1), f1, best, confusion)
 
 
-def _best_class_only(found: Found) -> Found:
+def _best_class_only(found: Detections) -> Detections:
     """A query that appears under several classes has the very same box each time."""
     rows = np.ascontiguousarray(found.boxes).view(f"V{4 * found.boxes.itemsize}")[:, 0]
-    return found.rows(np.sort(np.unique(rows, return_index=True)[1]))
+    return found[np.sort(np.unique(rows, return_index=True)[1])]
 
 
 def _in_unlabelled_region(boxes: np.ndarray, record: Record) -> np.ndarray:

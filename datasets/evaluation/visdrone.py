@@ -5,27 +5,29 @@ from pathlib import Path
 
 import numpy as np
 
-from aqfnet_d2.datasets.evaluation.matching import Found, find_candidates, match_greedily
+from aqfnet_d2.boxes import find_overlaps
+from aqfnet_d2.datasets.evaluation.matching import match_greedily
 from aqfnet_d2.datasets.records import Record
+from aqfnet_d2.detections import Detections
 from aqfnet_d2.files import write_text
 
 _THRESHOLDS = np.arange(50, 100, 5) / 100
 _CAPS = (1, 10, 100, 500)
 
 
-def visdrone_scores(records: Sequence[Record], found: Sequence[Found]) -> dict[str, float]:
+def visdrone_scores(records: Sequence[Record], found: Sequence[Detections]) -> dict[str, float]:
     """AP at 500 detections an image, and AR at each cap, in percent."""
     scored = [(record, ~is_masked(record.boxes, record)) for record in records]
     truth = [record.classes[kept] for record, kept in scored]
     truth_boxes = [record.boxes[kept] for record, kept in scored]
-    found = [f.rows(~is_masked(f.boxes, r)).rows(slice(_CAPS[-1])) for f, r in zip(found, records, strict=True)]
+    found = [f[~is_masked(f.boxes, r)][: _CAPS[-1]] for f, r in zip(found, records, strict=True)]
     truth_classes, classes = np.concatenate(truth), np.concatenate([f.classes for f in found])
     if not len(truth_classes):
         return {}
     ranks = np.concatenate([np.arange(len(f.scores)) for f in found])
 
-    pairs = find_candidates([f.boxes for f in found], truth_boxes, _THRESHOLDS[0])
-    pairs = pairs.rows(classes[pairs.detections] == truth_classes[pairs.truths])
+    pairs = find_overlaps([f.boxes for f in found], truth_boxes, _THRESHOLDS[0])
+    pairs = pairs.rows(classes[pairs.first] == truth_classes[pairs.second])
     hits = np.stack([match_greedily(pairs.rows(pairs.ious >= t), len(classes)) >= 0 for t in _THRESHOLDS])
 
     # A class weighs as much as the number of images that contain it.
@@ -75,7 +77,9 @@ def _whole_pixels(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.floor(boxes[:, :2] + 0.5).clip(1), np.floor(boxes[:, 2:] - boxes[:, :2] + 0.5).clip(1)
 
 
-def write_visdrone_results(records: Sequence[Record], found: Sequence[Found], ids: Sequence[int], folder: Path) -> None:
+def write_visdrone_results(
+    records: Sequence[Record], found: Sequence[Detections], ids: Sequence[int], folder: Path
+) -> None:
     """One text file an image, as the challenge server takes them."""
     folder.mkdir(parents=True, exist_ok=True)
     for record, image in zip(records, found, strict=True):

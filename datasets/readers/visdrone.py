@@ -1,23 +1,15 @@
 """VisDrone2019-DET as downloaded: rows of x,y,w,h,score,category,truncation,occlusion."""
 
-from aqfnet_d2.datasets.readers.labels import Label, SplitLabels, group_by_split, read_label_folders
-from aqfnet_d2.datasets.readers.tree import Tree
+from aqfnet_d2.datasets.readers.labels import Label, enclosing
 
 CLASSES = ["pedestrian", "people", "bicycle", "car", "van", "truck", "tricycle", "awning-tricycle", "bus", "motor"]
+CLASS_IDS = {name: index for index, name in enumerate(CLASSES, 1)}
 _NAME_OF: dict[float, str | None] = {0: None, **dict(enumerate(CLASSES, 1))}
 _SEPARATORS = str.maketrans(',;"', "   ")  # As the download has them, and as spreadsheets save them.
 _OTHERS = 11  # Never scored, and it shields nothing.
 
 
-def read(tree: Tree) -> dict[str, SplitLabels]:
-    folders = {file.parent for file in tree.labels(".txt") if file.parent.name == "annotations"}
-    if tree.path.is_dir() and tree.path.name.startswith("VisDrone2019-DET-"):
-        folders.add(tree.path / "annotations")  # The challenge's test split has images only.
-    found = read_label_folders(tree, folders, _parse) if folders else []
-    return group_by_split(found, {name: index for index, name in enumerate(CLASSES, 1)})
-
-
-def _parse(line: str, number: int) -> Label | None:
+def parse(line: str, number: int) -> Label | None:
     try:
         x, y, width, height, _, category, _, _ = map(float, line.translate(_SEPARATORS).split())
     except ValueError:
@@ -26,4 +18,4 @@ def _parse(line: str, number: int) -> Label | None:
         return None
     if category not in _NAME_OF:
         raise ValueError("the category must be 0 to 11")
-    return Label((x, y, x + width, y + height), _NAME_OF[category], number)
+    return Label(enclosing((x, y, x + width, y + height)), _NAME_OF[category], number)
