@@ -1,15 +1,18 @@
 """Work on threads that keeps its order and a bounded lead."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
-import torch
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0))
 
 
 def map_ahead(
@@ -20,7 +23,7 @@ def map_ahead(
     threads: int | None = None,
 ) -> Iterator[Result]:
     """Like `map`, with results of a total weight up to `ahead` made while the caller works on earlier ones."""
-    with ThreadPoolExecutor(threads or min(torch.get_num_threads(), 16)) as pool:
+    with ThreadPoolExecutor(threads or min(core_count(), 16)) as pool:
         pending: deque[tuple[Future[Result], float]] = deque()
         for item in items:
             pending.append((pool.submit(function, item), weigh(item)))

@@ -13,7 +13,6 @@ from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
 from aqfnet_d2.boxes import box_areas
-from aqfnet_d2.datasets.fingerprints import fingerprints
 from aqfnet_d2.datasets.holdout import divide, hold_out
 from aqfnet_d2.datasets.readers import read_dataset
 from aqfnet_d2.datasets.records import Dataset, Record, Split
@@ -95,8 +94,8 @@ def load_as_given(train: str | Path, val: str | Path | None) -> tuple[Split, Spl
 
 def _kept_apart(train: Split, val: Split) -> tuple[Split, Split]:
     """Takes the copies of val's images out of train. If that is all of train, a part of it is held out instead."""
-    in_train = fingerprints(train.records)
-    shared = np.isin(in_train, fingerprints(val.records))
+    in_train = train.fingerprints()
+    shared = np.isin(in_train, val.fingerprints())
     if shared.all() and len(set(in_train)) > 1:
         logger.warning(f"Every image of {train.name} is in {val.name} too, so a part of it is held out instead.")
         return hold_out(train)

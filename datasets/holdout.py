@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 
-from aqfnet_d2.datasets.fingerprints import fingerprints
 from aqfnet_d2.datasets.records import Split
 from aqfnet_d2.errors import InputError
 from aqfnet_d2.files import encode
@@ -27,7 +26,7 @@ def hold_out(split: Split) -> tuple[Split, Split]:
     """Train and val. Files with identical content go to one side, since a copy in train would flatter the score."""
     names = [Path(record.file_name) for record in split.records]
     order = np.array(sorted(range(len(names)), key=lambda index: _natural_order(names[index])))
-    _, first, copy_of = np.unique(fingerprints(split.records)[order], return_index=True, return_inverse=True)
+    _, first, copy_of = np.unique(split.fingerprints()[order], return_index=True, return_inverse=True)
     if len(first) < 2:
         raise InputError(f"{split.name}: training needs at least two different images, so that one can be held out")
     original = np.empty_like(order)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from aqfnet_d2.errors import InputError
+from aqfnet_d2.fingerprints import fingerprints
 from aqfnet_d2.listing import Ledger
 
 logger = logging.getLogger(__name__)
@@ -49,6 +50,9 @@ class Split:
     class_ids: list[int]  # The label files' own.
     records: list[Record]
     origin: "Dataset | None" = None  # All that was read with it.
+
+    def fingerprints(self) -> np.ndarray:
+        return fingerprints(record.file_name for record in self.records)
 
     def readable(self) -> "Split":
         return replace(self, records=[record for record in self.records if record.readable])

@@ -4,6 +4,7 @@ Usage: create_env.py environment.yml PREFIX. Needs py-rattler and PyYAML from Py
 """
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -23,3 +24,4 @@ async def create(environment_file: Path, prefix: Path) -> None:
 
 if __name__ == "__main__":
     asyncio.run(create(Path(sys.argv[1]), Path(sys.argv[2])))
+    os._exit(0)  # rattler's threads can abort the process while Python shuts down.
