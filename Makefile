@@ -29,6 +29,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy aqfnet_d2 benchmarks tools train_net.py
+	cd aqfnet_d2/surveying/report && npx --yes @biomejs/biome@2.4.10 ci --error-on-warnings # Needs Node.js.
 
 benchmark: install
 	$(BIN)/python -m benchmarks $(ARGS)
