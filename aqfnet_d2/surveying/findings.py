@@ -45,6 +45,18 @@ class Finding:
     severity: str | None  # A suggestion, from the reading.
 
 
+def findings_and_candidates(
+    frames: Sequence[SurveyFrame], sites: list[Site], names: Sequence[str], thresholds: Sequence[float], least: float
+) -> tuple[list[Finding], list[Finding]]:
+    """Candidates are the objects with no sighting that scores `least`. Weak boxes have no say in the findings."""
+    confident = [frame.above(least) for frame in frames]
+    findings = gather_findings(confident, sites, names, thresholds, least)
+    if all(len(ours.found) == len(frame.found) for ours, frame in zip(confident, frames, strict=True)):
+        return findings, []
+    weak = [finding for finding in gather_findings(frames, sites, names, thresholds, least) if finding.score < least]
+    return findings, [replace(finding, number=number) for number, finding in enumerate(weak, len(findings) + 1)]
+
+
 def gather_findings(
     frames: Sequence[SurveyFrame],
     sites: list[Site],

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from pyproj import CRS, Proj, Transformer
+from pyproj import CRS, Proj
 from pyproj.exceptions import ProjError
 from scipy import sparse
 from scipy.sparse import csgraph
@@ -66,10 +66,9 @@ def _position(frame: SurveyFrame) -> tuple[float, float]:
     """Longitude and latitude, or NaN."""
     if frame.georeference is None:
         return frame.shot.longitude, frame.shot.latitude
-    crs, affine = frame.georeference
     try:
-        to_degrees = Transformer.from_crs(crs, "EPSG:4326", always_xy=True)
-        return to_degrees.transform(*(affine * (frame.size[1] / 2, frame.size[0] / 2)))
+        origins, _ = Orthophoto(frame.georeference, CRS("EPSG:4326")).rays(np.array([frame.size[::-1]]) / 2)
+        return origins[0, 0], origins[0, 1]
     except ProjError:  # Local coordinates, which are nowhere on the earth.
         return math.nan, math.nan
 

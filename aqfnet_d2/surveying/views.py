@@ -69,13 +69,15 @@ class Orthophoto:
     """A raster that states its own coordinates. Its ground is at height 0."""
 
     def __init__(self, georeference: tuple[Any, Any], site: CRS) -> None:
-        crs, self.affine = georeference
+        crs, affine = georeference
+        self.linear, self.corner = np.array([[affine.a, affine.b], [affine.d, affine.e]]), (affine.c, affine.f)
         self.to_site = Transformer.from_crs(crs, site, always_xy=True)
 
     def rays(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        east, north = self.to_site.transform(*(self.affine * tuple(pixels.T)))
+        east, north = self.to_site.transform(*(pixels @ self.linear.T + self.corner).T)
         origins = np.column_stack([east, north, np.full(len(pixels), _ORTHO_HEIGHT)])
         return origins, np.broadcast_to([0.0, 0.0, -1.0], origins.shape)
 
     def project(self, points: np.ndarray) -> np.ndarray:
-        return np.column_stack(~self.affine * self.to_site.transform(*points[:, :2].T, direction="INVERSE"))
+        places = np.column_stack(self.to_site.transform(*points[:, :2].T, direction="INVERSE"))
+        return (places - self.corner) @ np.linalg.inv(self.linear).T

@@ -7,7 +7,7 @@ import numpy as np
 
 from aqfnet_d2.files import write_text
 from aqfnet_d2.reports.tables import csv_rows
-from aqfnet_d2.synthetic.flight import coordinates_of, write_flight
+from aqfnet_d2.synthetic.flight import Errors, coordinates_of, write_flight
 from aqfnet_d2.synthetic.plant import CLASSES, make_plant
 from aqfnet_d2.synthetic.scenes import write_scenes
 
@@ -22,7 +22,7 @@ if __name__ == "__main__":
 
     rng = np.random.default_rng(2)
     plant = make_plant(768, 1280, 0.06, rng)
-    write_flight(out / "synthetic_flight", plant, SIDE, gps_noise=1.0, rng=rng)
+    write_flight(out / "synthetic_flight", plant, Errors(), rng, (SIDE, SIDE))
     places = coordinates_of((plant.boxes[:, :2] + plant.boxes[:, 2:]) / 2).tolist()
     defects = [
         [CLASSES[kind], latitude, longitude] for kind, (longitude, latitude) in zip(plant.classes, places, strict=True)

@@ -49,6 +49,11 @@ def _add_defect(module: np.ndarray, kind: int, rng: np.random.Generator) -> np.n
     return np.array([x, y, x + size[0], y + size[1]])
 
 
+def to_celsius(heat: np.ndarray) -> np.ndarray:
+    """Ground of about 30 °C, modules of about 44, and hot spots up to 22 K above those."""
+    return 18 + heat / 5
+
+
 def photograph(heat: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A grey uint8 picture, with a lens's blur and a sensor's noise."""
     blurred = cv2.GaussianBlur(heat, (0, 0), 0.8)

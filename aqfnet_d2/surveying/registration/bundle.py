@@ -17,6 +17,7 @@ from aqfnet_d2.surveying.registration.tracks import Tracks
 from aqfnet_d2.surveying.terrain import Terrain
 
 _MOST_STEPS = 30
+_NEVER_GIVES_WAY = 1e3
 _SETTLED = 2e-3  # The share by which a step must lower the cost to be worth another.
 
 
@@ -139,7 +140,11 @@ def _terms(state: State, beliefs: Beliefs) -> list[Term]:
     gaps = np.concatenate([camera_gaps.ravel(), (state.lenses - expected.lenses).ravel(), level_gaps])
     node_errors = np.full(len(heights), beliefs.level_error * len(heights) ** 0.5)
     errors = np.concatenate([beliefs.camera_errors.ravel(), beliefs.lens_errors.ravel(), node_errors])
-    as_expected = Term((gaps / errors)[:, None], 3.0, sparse.diags_array(1 / errors, format="csr"))
+    rows, is_lens = sparse.diags_array(1 / errors, format="csr"), np.zeros(len(gaps), bool)
+    is_lens[state.first_lens : state.first_node] = True
+    as_expected = Term((gaps / errors)[~is_lens, None], 3.0, rows[~is_lens])
+    # From above, a longer lens looks just like a higher flight. If this belief gave way, both would drift.
+    same_lens = Term((gaps / errors)[is_lens, None], _NEVER_GIVES_WAY, rows[is_lens])
 
     def over_nodes(rows: sparse.csr_array) -> sparse.csr_array:
         return sparse.hstack([sparse.csr_array((rows.shape[0], state.first_node)), rows], "csr")
@@ -151,7 +156,7 @@ def _terms(state: State, beliefs: Beliefs) -> list[Term]:
     on_ground = Term(
         (state.points[:, 2] / beliefs.relief - blend @ heights)[:, None], 1.0, over_nodes(-blend), by_height
     )
-    return [reprojection(state, beliefs), as_expected, is_smooth, on_ground]
+    return [reprojection(state, beliefs), as_expected, same_lens, is_smooth, on_ground]
 
 
 def _blocks(values: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_array:

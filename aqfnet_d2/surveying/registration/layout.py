@@ -51,7 +51,7 @@ def lay_out(priors: list[Prior], ties: dict[Pair, Ties]) -> Layout | None:
     pairs, places = np.array(list(ties)), stations(priors) @ [1, 1j, 0]
     incidence = _incidence(pairs, len(priors))
     position_errors = np.array([prior.position_error for prior in priors])
-    relative_spreads = _relative_spreads(incidence, pairs, steps.ratio)
+    relative_spreads = _relative_spreads(incidence, ties, steps.ratio)
     relative_steps = relative_spreads[pairs[:, 0]] * steps.offset
     shape = _robust_solve(incidence, relative_steps, _STEP_ERROR, np.zeros(len(priors)), 1e3)
 
@@ -102,12 +102,13 @@ def _incidence(pairs: np.ndarray, count: int) -> sparse.csr_array:
     return identity[pairs[:, 1]] - identity[pairs[:, 0]]
 
 
-def _relative_spreads(incidence: sparse.csr_array, pairs: np.ndarray, ratios: np.ndarray) -> np.ndarray:
+def _relative_spreads(incidence: sparse.csr_array, ties: dict[Pair, Ties], ratios: np.ndarray) -> np.ndarray:
     """Each frame's spread, up to a common factor."""
     count = incidence.shape[1]
-    # Angles are first passed down a tree of the pairs, so that what is left to solve for does not wrap round.
-    turn_of = dict(zip(map(tuple, pairs.tolist()), np.angle(ratios), strict=True))
-    order, parents = csgraph.breadth_first_order(incidence.T @ incidence != 0, 0, directed=False)
+    # Angles are first passed down a tree of the surest pairs, so that what is left to solve for does not wrap round.
+    turn_of = dict(zip(ties, np.angle(ratios), strict=True))
+    doubts = sparse.csr_array(([1 / tied.support for tied in ties.values()], np.int32(list(ties)).T), (count, count))
+    order, parents = csgraph.breadth_first_order(csgraph.minimum_spanning_tree(doubts), 0, directed=False)
     turns = np.zeros(count)
     for frame, parent in zip(order[1:].tolist(), parents[order[1:]].tolist(), strict=True):
         turns[frame] = turns[parent] + (turn_of[parent, frame] if parent < frame else -turn_of[frame, parent])

@@ -12,8 +12,8 @@ from aqfnet_d2.progress import Progress
 from aqfnet_d2.surveying.registration.features import Features
 from aqfnet_d2.surveying.registration.matching import Ties, match_features
 from aqfnet_d2.surveying.registration.priors import Prior, stations
+from aqfnet_d2.surveying.registration.triangles import Pair, confirmed
 
-Pair = tuple[int, int]
 _NEAREST = 4
 _MOVED = 4  # Position errors.
 
@@ -40,7 +40,8 @@ def tie_frames(priors: list[Prior], features: Sequence[Features], progress: Prog
 
     pairs = neighbouring_pairs(places)
     results = progress(map_ahead(match, pairs, 32), "Matching frames", len(pairs), "pair")
-    return {pair: ties for pair, ties in zip(pairs, results, strict=True) if ties}
+    ties = {pair: tied for pair, tied in zip(pairs, results, strict=True) if tied}
+    return confirmed(ties, [own.pixel for own in features])
 
 
 def connected(pairs: Iterable[Pair], count: int) -> DisjointSet:

@@ -59,11 +59,10 @@ def solve_ties(
             continue
         block, wrong = _solve_block(members, own_priors, np.take(pixels, members), own_ties, layout, progress)
         right = {pair: tied for pair, tied in group_ties.items() if pair not in wrong}
-        # The loss has already set the wrong pairs aside, so solving again is needed only if they held frames in.
-        if connected(right, len(priors)).subset_size(root) == len(members):
-            blocks.append(block)
-        elif retries:
+        if wrong and retries:
             blocks += solve_ties(priors, pixels, right, progress, retries - 1)
+        elif len(held := max(connected(right, len(priors)).subsets(), key=len)) > 1:
+            blocks.append(replace(block, cameras={i: camera for i, camera in block.cameras.items() if i in held}))
     return blocks
 
 

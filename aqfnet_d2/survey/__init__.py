@@ -1,1 +1,0 @@
-"""From detections in a flight's frames to findings on the ground."""
