@@ -1,0 +1,90 @@
+"""Times the inspector's report on a large synthetic survey: python -m benchmarks.report"""
+
+import argparse
+import math
+import shutil
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from playwright.sync_api import Browser, Page, sync_playwright
+
+from aqfnet_d2.output_folder import staged
+from aqfnet_d2.surveying.report import write_report
+from benchmarks.large_survey import synthetic_survey
+
+# Each resolves once the frame that shows its result has been painted.
+_PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
+_OPENED = f"""async () => {{
+    await document.querySelector("#map img").decode();
+    await {_PAINTED};
+    return performance.now();
+}}"""
+_TIMED = f"""async ([selector, value]) => {{
+    const control = document.querySelector(selector), start = performance.now();
+    if (value === null) control.click();
+    else Object.assign(control, {{ value }}).dispatchEvent(new Event("input"));
+    await {_PAINTED};
+    return performance.now() - start;
+}}"""
+_FILTERS = [
+    ("#least-score", "0.6"),
+    ("#least-score", "0"),
+    ("[aria-label=Severity] .chip", None),
+    ("[aria-label=Class] .chip", None),
+    ("#clear", None),
+    ("#search", "hot"),
+    ("#search", "0012"),
+    ("#clear", None),
+]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--findings", type=int, default=5000)
+    parser.add_argument("--frames", type=int, default=2000)
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--out", type=Path, help="keep the report in this folder")
+    options = parser.parse_args()
+    if not (chromium := shutil.which("chromium")):
+        parser.error("needs chromium on PATH")
+
+    with tempfile.TemporaryDirectory() as scratch:
+        out = options.out or Path(scratch) / "report"
+        survey = synthetic_survey(Path(scratch) / "flight", options.findings, options.frames)
+        start = time.perf_counter()
+        with staged(out, "survey") as folder:
+            write_report(survey, folder)
+        print(f"Synthetic survey: {survey.headline}\nWriting the report: {time.perf_counter() - start:.0f} s")
+        for pattern in ("report.html", "frames/*", "mosaic.tif"):
+            print(f"{pattern}: {math.fsum(file.stat().st_size for file in out.glob(pattern)) / 1e6:.1f} MB")
+        with sync_playwright() as playwright:
+            time_page(playwright.chromium.launch(executable_path=chromium), out / "report.html", options.repeats)
+
+
+def time_page(browser: Browser, report: Path, repeats: int) -> None:
+    """Each repeat has a new browser profile, so nothing is cached."""
+    timings: dict[str, list[float]] = {"Opening": [], "Filtering": [], "Confirming a finding": []}
+    for _ in range(repeats):
+        page = browser.new_page(viewport={"width": 1440, "height": 900}, offline=True)
+        page.goto(report.resolve().as_uri())
+        page.wait_for_selector("#rows .row")
+        timings["Opening"].append(page.evaluate(_OPENED))
+        timings["Filtering"] += [_time_control(page, *control) for control in _FILTERS]
+        page.keyboard.press("j")
+        timings["Confirming a finding"] += [_time_control(page, "#confirm", None) for _ in range(4)]
+        page.close()
+    for name, times in timings.items():
+        spread = f"95th percentile {np.percentile(times, 95):.0f}, slowest {max(times):.0f}, of {len(times)}"
+        print(f"{name}: median {statistics.median(times):.0f} ms; {spread}")
+
+
+def _time_control(page: Page, selector: str, value: str | None) -> float:
+    page.wait_for_timeout(200)  # As a person would.
+    return page.evaluate(_TIMED, [selector, value])
+
+
+if __name__ == "__main__":
+    main()
