@@ -1,32 +1,97 @@
 """What our commands print: a plain log, and one line for an error that is the user's to fix."""
 
+import ctypes
+import importlib
 import logging
+import platform
+import runpy
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import torch
-from detectron2.utils import comm
-
 from aqfnet_d2.errors import InputError
 
+_LOGGER = logging.getLogger("aqfnet_d2")
+_FORMAT = logging.Formatter("[%(asctime)s] %(message)s", "%H:%M:%S")
 
-def start_logging(file: Path | None = None) -> None:
-    """Only the first process reports progress; the others report problems."""
-    logger = logging.getLogger("aqfnet_d2")
-    for handler in logger.handlers:
-        handler.close()
-    logger.handlers = [logging.StreamHandler(sys.stdout)]
-    if file and comm.is_main_process():
-        logger.handlers.append(logging.FileHandler(file, encoding="utf-8"))
-    for handler in logger.handlers:
-        handler.setFormatter(logging.Formatter("[%(asctime)s] %(message)s", "%H:%M:%S"))
-    logger.setLevel(logging.INFO if comm.is_main_process() else logging.WARNING)
-    logger.propagate = False
+
+class _Console(logging.StreamHandler):  # type: ignore[type-arg]
+    pass
+
+
+def take_over_process(level: int = logging.INFO, stream: str = "stdout") -> None:
+    """The settings that only a command may make, since they change the whole process."""
+    handler = _Console(getattr(sys, stream))
+    handler.setFormatter(_FORMAT)
+    _LOGGER.handlers, _LOGGER.propagate = [handler], False
+    _LOGGER.setLevel(level)
     logging.raiseExceptions = False  # A full disk gets its one line from whoever was saving.
-    # Detectron2's loop logs each exception's traceback before raising it again.
-    logging.getLogger("detectron2.engine.train_loop").disabled = True
+    if hasattr(handler.stream, "reconfigure"):
+        handler.stream.reconfigure(errors="backslashreplace")  # For file names that are not UTF-8.
+    keep_freed_memory()
+
+
+def is_talking() -> bool:
+    return any(isinstance(handler, _Console) for handler in _LOGGER.handlers)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing large blocks back to the kernel, which then has to clear them again on every step."""
+    if platform.system() == "Linux" and hasattr(library := ctypes.CDLL(None), "mallopt"):
+        trim_threshold, mmap_threshold = -1, -3
+        for option in (trim_threshold, mmap_threshold):
+            library.mallopt(option, 2**31 - 1)
+
+
+def start_time(own_process: bool) -> float:
+    """When the user began to wait, as `time.time()`: for a command, before Python and PyTorch were loaded."""
+    import psutil
+
+    return psutil.Process().create_time() if own_process else time.time()
+
+
+@contextmanager
+def logging_to(file: Path) -> Iterator[None]:
+    """Also writes the progress to a file, without showing more of it than was asked for."""
+    level, shown_from = _LOGGER.level, _LOGGER.getEffectiveLevel()
+    handler = logging.FileHandler(file, encoding="utf-8", errors="backslashreplace")
+    handler.setFormatter(_FORMAT)
+
+    class Relay(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            for outer in [*handlers, *(logging.root.handlers if propagates else [])]:
+                if record.levelno >= outer.level:
+                    outer.handle(record)
+
+    handlers, propagates = _LOGGER.handlers, _LOGGER.propagate
+    _LOGGER.handlers, _LOGGER.propagate = [handler, Relay(shown_from)], False
+    _LOGGER.setLevel(min(shown_from, logging.INFO))
+    try:
+        yield
+    finally:
+        _LOGGER.handlers, _LOGGER.propagate = handlers, propagates
+        _LOGGER.setLevel(level)
+        handler.close()
+
+
+def import_components(modules: Sequence[str]) -> None:
+    """Modules by name, from the current folder too; or Python files, such as a config that defines a component."""
+    for module in modules:
+        try:
+            if not module.endswith(".py"):
+                sys.path.append(str(Path.cwd()))
+                importlib.import_module(module)
+            elif "from ." in Path(module).read_text(encoding="utf-8"):  # Only a config imports so, outside a package.
+                importlib.import_module("detectron2.config").LazyConfig.load(module)
+            else:
+                _KEPT.append(runpy.run_path(module, run_name=Path(module).stem))
+        except Exception as error:  # A module is a program, and can raise anything.
+            raise InputError(f"--import {module}: {type(error).__name__}: {error}") from error
+
+
+_KEPT: list[object] = []  # A class is found only while something refers to it.
 
 
 @contextmanager
@@ -37,7 +102,11 @@ def reporting_errors() -> Iterator[None]:
         sys.exit(f"error: {error}")
     except OSError as error:
         sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
-    except torch.OutOfMemoryError:
-        sys.exit("error: the GPU ran out of memory; try a smaller batch, input size or model")
+    except MemoryError:
+        sys.exit("error: the machine ran out of memory")
     except KeyboardInterrupt:
         sys.exit(130)
+    except RuntimeError as error:
+        if type(error).__name__ != "OutOfMemoryError":  # By name, so that this module needs no PyTorch.
+            raise
+        sys.exit("error: the GPU ran out of memory; try a smaller batch, input size or model")

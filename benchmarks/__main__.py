@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from aqfnet_d2.console import reporting_errors
-from aqfnet_d2.hardware import describe_device, pick_device
+from aqfnet_d2.runtime.hardware import describe_device, pick_device
 from benchmarks.cases import Case, groups
 from benchmarks.timing import measure
 from benchmarks.workload import Workload

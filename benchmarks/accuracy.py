@@ -14,6 +14,7 @@ import torch
 from aqfnet_d2 import Predictor
 from aqfnet_d2.boxes import box_areas
 from aqfnet_d2.checkpoint import read_checkpoint
+from aqfnet_d2.checkpoint.loading import load_model
 from aqfnet_d2.datasets.catalog import load_split
 from aqfnet_d2.datasets.evaluation.evaluator import score
 from aqfnet_d2.datasets.records import Record, Split
@@ -21,7 +22,6 @@ from aqfnet_d2.deploy.export import export_onnx
 from aqfnet_d2.deploy.tiling import OVERLAP
 from aqfnet_d2.detections import Detections
 from aqfnet_d2.engine.run_folder import BEST
-from aqfnet_d2.modeling.loading import load_model
 from aqfnet_d2.modeling.postprocess import best_classes
 from aqfnet_d2.pictures import read_picture
 

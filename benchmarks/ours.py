@@ -14,12 +14,12 @@ from aqfnet_d2.datasets.evaluation.coco import coco_precision
 from aqfnet_d2.datasets.evaluation.visdrone import visdrone_scores
 from aqfnet_d2.datasets.readers import read_dataset
 from aqfnet_d2.engine import load_config
-from aqfnet_d2.engine.training import build_model, build_step
-from aqfnet_d2.hardware import keep_freed_memory
-from aqfnet_d2.modeling.replay import to_device
-from aqfnet_d2.modeling.resize import Framing
+from aqfnet_d2.engine.parts import build_model, build_step
 from aqfnet_d2.pictures import read_picture
 from aqfnet_d2.reports.predictions import PredictionWriter, find_inputs
+from aqfnet_d2.runtime.hardware import keep_freed_memory
+from aqfnet_d2.runtime.replay import to_device
+from aqfnet_d2.runtime.resize import Framing
 from aqfnet_d2.survey.merging import merge_sightings
 from benchmarks.workload import Job, Workload
 

@@ -15,11 +15,11 @@ from aqfnet_d2.datasets.catalog import load_split
 from aqfnet_d2.datasets.records import Record, Split
 from aqfnet_d2.deploy.export import export_onnx
 from aqfnet_d2.detections import Detections
+from aqfnet_d2.engine.config import common_config
 from aqfnet_d2.modeling.boxes import from_corners
-from aqfnet_d2.modeling.resize import resize_batch
 from aqfnet_d2.modeling.structures import Targets
-from aqfnet_d2.packaged_configs import common_config
 from aqfnet_d2.pictures import read_picture
+from aqfnet_d2.runtime.resize import resize_batch
 
 
 class Job(NamedTuple):

@@ -1,18 +1,14 @@
-"""`make demo`: AQF-Net-N from random weights on synthetic solar scenes, in minutes on two CPU cores."""
+"""`make demo`: our CPU model from random weights on synthetic solar scenes, within a minute on two cores."""
 
-from .common.models import aqfnet_n as model
-from .common.recipe import dataloader, lr_multiplier, optimizer, train
+from .common.hires_recipe import dataloader, lr_multiplier, optimizer, train
+from .common.models import quick_n as model
 
-model.input_size = 256
-model.adaptive.budgets = [40, 60, 80, 100]
-model.criterion.denoising.budget = 30
+model.input_size = 128
+model.num_queries = 16
 
 dataloader.train.dataset = "output/demo/synthetic_scenes"
-dataloader.train.batch_size = 4
-dataloader.train.augmentation.strong_epochs = 0
+dataloader.train.augmentation.update(mosaic=0.5, grids=[2], colour=0.0, jitter_range=[0.9, 1.1])
 
-optimizer.lr = optimizer.backbone_lr = 1e-3
-lr_multiplier.update(warmup_steps=40, flat_epochs=1.5, decay_end_epochs=3, final=0.05)
-
-train.update(epochs=3, log_period=50, output_dir="output/demo/run")
-train.ema.update(decay=0.98, warmup_steps=50)
+optimizer.lr = optimizer.backbone_lr = 3e-3
+lr_multiplier.warmup_steps = 20
+train.update(epochs=4, eval_period=4, checkpoint_period=2, log_period=100, output_dir="output/demo/run")

@@ -2,9 +2,10 @@
 
 from functools import partial
 
-from aqfnet_d2.datasets.catalog import data_root, load_split, register_lazily
+from aqfnet_d2.datasets.catalog import data_root, load_split
 from aqfnet_d2.datasets.readers import visdrone
 from aqfnet_d2.datasets.records import Split
+from aqfnet_d2.datasets.registry import register_lazily
 from aqfnet_d2.errors import InputError
 
 CODRONE_CLASSES = [

@@ -3,25 +3,20 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from detectron2.data import DatasetCatalog, MetadataCatalog
-from detectron2.structures import BoxMode
 
-from aqfnet_d2.boxes import box_areas
-from aqfnet_d2.datasets.holdout import divide, hold_out
+from aqfnet_d2.datasets.holdout import HoldOut, divide, hold_out
 from aqfnet_d2.datasets.readers import read_dataset
-from aqfnet_d2.datasets.records import Dataset, Record, Split
+from aqfnet_d2.datasets.records import Dataset, Split
+from aqfnet_d2.datasets.registry import is_registered, load_registered, register_lazily
 from aqfnet_d2.errors import InputError
 
 logger = logging.getLogger(__name__)
 
 _PROBLEMS_SHOWN = 5
-_LOADERS: dict[str, Callable[[], Split]] = {}
 
 
 def data_root() -> Path:
@@ -37,47 +32,27 @@ def register_dataset(name: str, path: str | Path, split: str | None = None) -> N
     register_lazily(name, lambda: loaded, dict(zip(loaded.class_ids, loaded.class_names, strict=True)))
 
 
-def register_lazily(name: str, read: Callable[[], Split], classes: dict[int, str] | None) -> None:
-    """`classes` maps the labels' ids to names. With None, the metadata is set when the labels are first read."""
-
-    def set_metadata(classes: dict[int, str]) -> None:
-        index_of = {class_id: index for index, class_id in enumerate(classes)}
-        MetadataCatalog.get(name).set(thing_classes=list(classes.values()), thing_dataset_id_to_contiguous_id=index_of)
-
-    def load() -> Split:
-        split = read()
-        if classes is None:
-            set_metadata(dict(zip(split.class_ids, split.class_names, strict=True)))
-            return split
-        return replace(split.with_classes(list(classes.values()), list(classes)), class_ids=list(classes))
-
-    DatasetCatalog.register(name, lambda: [_to_dict(record) for record in load().records])
-    _LOADERS[name] = load
-    if classes is not None:
-        set_metadata(classes)
-
-
 def load_split(source: str | Path, split: str, or_only: bool = True) -> Split:
     """A registered name; or a path, of which the named split is taken or, if `or_only`, the only one."""
-    if source in _LOADERS:
-        return _LOADERS[str(source)]()
-    if source in DatasetCatalog:
-        return _from_catalog(str(source))
+    if is_registered(source):
+        return load_registered(str(source))
     return _pick(_read_and_report(source), split, source, or_only)
 
 
-def load_train_and_val(train: str | Path, val: str | Path | None) -> tuple[Split, Split]:
+def load_train_and_val(train: str | Path, val: str | Path | None, rule: HoldOut = hold_out) -> tuple[Split, Split]:
     """Without `val`: NAME_val for NAME_train, the val split under a path, or else a part of train that is held out."""
     train_split, val_split = load_as_given(train, val)
-    return hold_out(train_split) if val_split is None else _kept_apart(train_split, val_split)
+    if val_split is None:
+        return rule(train_split)
+    return _kept_apart(train_split, val_split) if rule is hold_out else (train_split, val_split)
 
 
 def load_as_given(train: str | Path, val: str | Path | None) -> tuple[Split, Split | None]:
     """Train and val as their owner divided them. Each must have a box."""
     val_split = None
-    if val := val or _registered_val(train):
+    if val := val or registered_val(train):
         train_split, val_split = load_split(train, "train"), load_split(val, "val")
-    elif train in DatasetCatalog:
+    elif is_registered(train):
         train_split = load_split(train, "train")
     else:
         dataset = _read_and_report(train)
@@ -105,22 +80,15 @@ def _kept_apart(train: Split, val: Split) -> tuple[Split, Split]:
     return train, val
 
 
-def load_val(train: str | Path) -> Split:
+def load_val(train: str | Path, rule: HoldOut = hold_out) -> Split:
     """What a run on `train` validates on. A registered val split is read without its training images."""
-    val = _registered_val(train)
-    return load_split(val, "val") if val else load_train_and_val(train, None)[1]
+    val = registered_val(train)
+    return load_split(val, "val") if val else load_train_and_val(train, None, rule)[1]
 
 
-def load_for_scoring(source: str | Path, split: str | None) -> Split:
-    """The split "holdout" is the part that training holds out of data that has no val split."""
-    if split == "holdout":
-        return hold_out(load_split(source, "train"))[1]
-    return load_split(source, split or "val", or_only=split is None)
-
-
-def _registered_val(train: str | Path) -> str | None:
+def registered_val(train: str | Path) -> str | None:
     val = f"{train}".removesuffix("train") + "val"
-    return val if train in DatasetCatalog and val in DatasetCatalog else None
+    return val if is_registered(train) and is_registered(val) else None
 
 
 def _read_and_report(path: str | Path) -> Dataset:
@@ -147,45 +115,3 @@ def _pick(dataset: Dataset, name: str, path: str | Path, or_only: bool) -> Split
 
 def _first_problem(dataset: Dataset | None) -> str:
     return f" ({dataset.problems[0].message})" if dataset and dataset.problems else ""
-
-
-def _to_dict(record: Record) -> dict[str, Any]:
-    rows = zip(record.boxes.tolist(), record.classes.tolist(), record.crowd.tolist(), strict=True)
-    return {
-        "file_name": record.file_name,
-        "image_id": record.image_id,
-        "height": record.height,
-        "width": record.width,
-        "annotations": [
-            {"bbox": box, "bbox_mode": BoxMode.XYXY_ABS, "category_id": index, "iscrowd": int(crowd)}
-            for box, index, crowd in rows
-        ],
-    }
-
-
-def _from_catalog(name: str) -> Split:
-    """A data set that a lab registered in Detectron2's own way."""
-    records = [_from_dict(item, index) for index, item in enumerate(DatasetCatalog.get(name))]
-    metadata = MetadataCatalog.get(name)
-    if not metadata.get("thing_classes"):
-        raise InputError(f"data set {name} has no `thing_classes` in its metadata")
-    id_of = {index: id_ for id_, index in metadata.get("thing_dataset_id_to_contiguous_id", {}).items()}
-    names = list(metadata.thing_classes)
-    return Split(name, "Detectron2", names, [id_of.get(index, index) for index in range(len(names))], records)
-
-
-def _from_dict(item: dict[str, Any], index: int) -> Record:
-    objects = item.get("annotations", [])
-    corners = [BoxMode.convert(list(o["bbox"]), BoxMode(o["bbox_mode"]), BoxMode.XYXY_ABS) for o in objects]
-    boxes = np.array(corners, dtype=np.float64).reshape(-1, 4)
-    return Record(
-        file_name=item["file_name"],
-        image_id=item.get("image_id", index),
-        width=item["width"],
-        height=item["height"],
-        boxes=boxes,
-        classes=np.array([o["category_id"] for o in objects], dtype=np.int64),
-        areas=box_areas(boxes),
-        crowd=np.array([o.get("iscrowd", 0) for o in objects], dtype=bool),
-        ignored=np.zeros((0, 4)),
-    )

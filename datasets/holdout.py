@@ -6,6 +6,7 @@ a flight show the same ground.
 
 import hashlib
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from aqfnet_d2.datasets.records import Split
 from aqfnet_d2.errors import InputError
 from aqfnet_d2.files import encode
 
+HoldOut = Callable[[Split], tuple[Split, Split]]
 ONE_IN = 10
 _SHORT_RUN, _LONG_RUN = 5, 10  # Runs are short among the first hundred frames, so that a small set has one too.
 _LARGEST_SHARE = 1 / 3
@@ -40,6 +42,13 @@ def hold_out(split: Split) -> tuple[Split, Split]:
         start = int(has_objects[originals].argmax())
         held = np.isin(original, originals[start : start + max(1, len(originals) // ONE_IN)])
     return divide(split, held)
+
+
+def hold_out_as_format_1(split: Split) -> tuple[Split, Split]:
+    """What a run that was begun in checkpoint format 1 held out: a seeded tenth of the distinct files."""
+    _, first, copy_of = np.unique(split.fingerprints(), return_index=True, return_inverse=True)
+    chosen = np.random.default_rng(0).permutation(len(first))[: max(1, round(0.1 * len(first)))]
+    return divide(split, np.isin(first[copy_of], np.sort(first)[chosen]))
 
 
 def divide(split: Split, held: np.ndarray) -> tuple[Split, Split]:

@@ -9,6 +9,7 @@ import numpy as np
 from aqfnet_d2.errors import InputError
 from aqfnet_d2.fingerprints import fingerprints
 from aqfnet_d2.listing import Ledger
+from aqfnet_d2.pictures import read_picture
 
 logger = logging.getLogger(__name__)
 
@@ -84,6 +85,14 @@ class Dataset:
     splits: dict[str, Split]  # Some of "train", "val" and "test". Images of no named split are "train".
     problems: list[Problem] = field(default_factory=list)
     ledger: Ledger = field(default_factory=Ledger)
+
+
+def read_record(record: Record) -> np.ndarray:
+    picture = read_picture(record.file_name)
+    if picture.shape[:2] != (record.height, record.width):
+        sizes = f"{picture.shape[1]}×{picture.shape[0]}, but its labels are for {record.width}×{record.height}"
+        raise InputError(f"{record.file_name} is {sizes}")
+    return picture
 
 
 def _relabel(record: Record, classes: np.ndarray) -> Record:

@@ -1,7 +1,7 @@
 import logging
 
 import pytest
-from helpers import TINY_CONFIG, stirred, tiny_model
+from helpers import QUICK_CONFIG, TINY_CONFIG, stirred, tiny_model
 from hypothesis import settings
 
 from aqfnet_d2 import save_model
@@ -18,7 +18,7 @@ AWKWARD_NAMES = ["热斑", "<b>a,b</b>", "=1+1 ${x}"]
 def plain_logging():
     """Commands take the package's logger over; each test gets it back, so that `caplog` works."""
     logger = logging.getLogger("aqfnet_d2")
-    logger.handlers, logger.propagate = [], True
+    logger.handlers, logger.propagate = [logging.NullHandler()], True
     logger.setLevel(logging.INFO)
 
 
@@ -32,9 +32,9 @@ def scenes(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def train_arguments(scenes):
-    def arguments(out, *overrides, flags=()):
+    def arguments(out, *overrides, flags=(), config=TINY_CONFIG):
         data = [f"dataloader.train.dataset={scenes}", f"train.output_dir={out}"]
-        return ["--config-file", str(TINY_CONFIG), *flags, *data, *overrides]
+        return ["--config-file", str(config), *flags, *data, *overrides]
 
     return arguments
 
@@ -44,6 +44,15 @@ def finished_run(train_arguments, tmp_path_factory):
     """Nine steps, with the augmentation switch after six."""
     out = tmp_path_factory.mktemp("run")
     main(train_arguments(out))
+    return out
+
+
+@pytest.fixture(scope="session")
+def quick_run(train_arguments, tmp_path_factory):
+    """Our own model, trained on the synthetic scenes for long enough to find their objects."""
+    out = tmp_path_factory.mktemp("quick")
+    length = ["train.max_iter=250", "train.eval_period=250", "train.checkpoint_period=250", "train.log_period=50"]
+    main(train_arguments(out, *length, "optimizer.lr=4e-3", "optimizer.backbone_lr=4e-3", config=QUICK_CONFIG))
     return out
 
 

@@ -13,12 +13,13 @@ from PIL import Image
 
 from aqfnet_d2.datasets.records import Record
 from aqfnet_d2.engine import load_config
-from aqfnet_d2.engine.training import build_model
+from aqfnet_d2.engine.parts import build_model
 from aqfnet_d2.modeling.structures import Targets
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 TINY_CONFIG = ROOT / "tests" / "tiny_config.py"
+QUICK_CONFIG = ROOT / "tests" / "tiny_quick_config.py"
 
 
 def shared(path):
@@ -28,9 +29,9 @@ def shared(path):
     return SHARED / path
 
 
-def tiny_model(*overrides, classes=("a", "b", "c"), seed=0):
+def tiny_model(*overrides, classes=("a", "b", "c"), seed=0, config=TINY_CONFIG):
     torch.manual_seed(seed)
-    return build_model(load_config(TINY_CONFIG, overrides), list(classes), list(range(1, len(classes) + 1)))
+    return build_model(load_config(config, overrides), list(classes), list(range(1, len(classes) + 1)))
 
 
 @torch.no_grad()

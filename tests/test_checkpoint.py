@@ -1,10 +1,14 @@
+import functools
+import json
 import pathlib
 
+import numpy as np
 import pytest
 import torch
 from helpers import random_picture, tiny_model
 
 from aqfnet_d2 import InputError, Predictor, component, save_model
+from aqfnet_d2.components import describe, rebuild
 
 
 class TouchesAFile:
@@ -41,6 +45,9 @@ def test_a_damaged_checkpoint_is_named(weights, tmp_path, damage):
         (lambda c: c.update(format_version=99), "needs a newer aqfnet-d2"),
         (lambda c: c["model"].pop("detector.decoder.position.first.bias"), "position.first.bias is missing"),
         (lambda c: c["architecture"]["decoder"].update(component="os.getcwd"), "unknown component 'os.getcwd'"),
+        (lambda c: c["model"]["detector.decoder.position.first.bias"].fill_(torch.nan), "weights are not finite"),
+        (lambda c: c["architecture"]["decoder"].update(num_classes=10**8), "far larger than its weights"),
+        (lambda c: c["architecture"].update(adaptive={"component": "class", "name": "os.system"}), "unknown component"),
         (lambda c: c["architecture"].update(adaptive={"_target_": "os.getcwd"}), "names code to run"),
     ],
 )
@@ -80,3 +87,23 @@ def test_a_labs_own_module_is_saved_and_rebuilt_once_it_is_a_component(tmp_path)
         "component": "Gain",
         "factor": 3.0,
     }
+
+
+def test_classes_and_keyword_arguments_are_saved_and_anything_else_is_refused():
+    @component
+    class Flexible(torch.nn.Module):
+        def __init__(self, act=torch.nn.GELU, **options):
+            super().__init__()
+            self.act, self.options = act(), options
+
+    norm = functools.partial(torch.nn.LayerNorm, eps=0.1)
+    again = rebuild(json.loads(json.dumps(describe(Flexible(depth=3, norm=norm)))))
+    assert isinstance(again.act, torch.nn.GELU) and again.options["depth"] == 3 and again.options["norm"](4).eps == 0.1
+    for argument in (lambda: None, np.ones(2), pathlib.Path()):
+        with pytest.raises(InputError, match="cannot go into a checkpoint"):
+            describe(Flexible(extra=argument))
+
+
+def test_two_components_cannot_share_a_name():
+    with pytest.raises(InputError, match="two components are named LREA"):
+        component(type("LREA", (torch.nn.Module,), {}))

@@ -1,7 +1,12 @@
 """`aqfnet train`, `eval`, `inspect`, `compare` and `explain`."""
 
 import json
+import logging
 import shutil
+import signal
+import time
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,11 +16,15 @@ from helpers import error_of, make_record, shared, write_coco, write_image
 from PIL import Image
 from scipy import stats
 
+import aqfnet_d2
 from aqfnet_d2 import Predictor, engine
 from aqfnet_d2.checkpoint import hub, read_checkpoint
 from aqfnet_d2.cli import main
 from aqfnet_d2.datasets.records import Split
+from aqfnet_d2.engine import timetable
 from aqfnet_d2.engine.defaults import fit_to_data, starting_config
+from aqfnet_d2.engine.trainer import Trainer
+from aqfnet_d2.reports.comparison import paired_p_value
 
 
 def aqfnet(*arguments):
@@ -57,35 +66,30 @@ def test_a_failed_download_names_the_choices_and_trains_nothing(data, tmp_path, 
     assert not (tmp_path / "run").exists()
 
 
-def fitted(images, objects, *overrides, side=60, frame=(640, 640)):
+def fitted(images, objects, *overrides, side=24, frame=(640, 512)):
     record = make_record([[1, 1, side, side]] * objects, [0] * objects, size=frame)
-    return fit_to_data(starting_config("s", "none", "n"), Split("", "", ["a"], [1], [record] * images), overrides)
+    split = Split("", "", ["a"], [1], [record] * images)
+    return fit_to_data(starting_config(None, "none", "n"), split, ["train.device=cpu", *overrides])
 
 
-def test_schedules_follow_the_runs_length_and_overrides_win():
-    short = fitted(160, 5, "train.epochs=10")
-    assert short.lr_multiplier.warmup_steps == 20 and short.train.ema.decay == pytest.approx(0.9)
-    assert (short.dataloader.train.augmentation.strong_epochs, short.lr_multiplier.decay_end_epochs) == (9, 10)
-    assert fitted(6471, 5).lr_multiplier.warmup_steps == 500
-    assert fitted(160, 5, "train.epochs=10", "lr_multiplier.flat_epochs=1").lr_multiplier.flat_epochs == 1
+def test_the_length_suits_the_data_and_overrides_win():
+    few, many = (fitted(images, 5).train.epochs * (images // 8) for images in (50, 2000))
+    assert 1000 <= few < 1010 and many == 10_000
+    assert fitted(160, 5, "train.epochs=2").lr_multiplier.warmup_steps == 4
+    assert fitted(160, 5, "train.epochs=2", "lr_multiplier.warmup_steps=9").lr_multiplier.warmup_steps == 9
 
 
-def test_budgets_rise_only_for_data_denser_than_the_papers():
-    assert fitted(10, 250).model.adaptive.budgets == [300, 330, 360, 400]
-    dense = fitted(10, 600).model
-    assert dense.adaptive.budgets == [600, 660, 720, 800] and dense.criterion.level_bounds == [20, 120, 300]
+def test_budgets_rise_only_for_dense_data():
+    assert [fitted(10, objects).model.num_queries for objects in (100, 400)] == [32, 80]
 
 
-def test_crops_are_used_only_where_whole_frames_would_shrink_tiny_objects():
+def test_objects_get_enough_pixels_and_fit_their_crops():
     def scale_and_mosaic(*overrides, **data):
         cfg = fitted(10, 5, *overrides, **data)
         return cfg.model.native_scale, cfg.dataloader.train.augmentation.mosaic
 
-    assert scale_and_mosaic(side=20, frame=(1920, 1080)) == (1.0, 0.5)
-    assert scale_and_mosaic(side=64, frame=(4000, 3000)) == (0.5, 0.5)
-    assert scale_and_mosaic(side=20, frame=(640, 512)) == scale_and_mosaic(side=400, frame=(4000, 3000)) == (None, 0)
-    assert scale_and_mosaic("model.native_scale=null", side=20, frame=(1920, 1080)) == (None, 0)
-    assert fitted(10, 600, side=20, frame=(1920, 1080)).model.adaptive.budgets == [300, 330, 360, 400]
+    assert [scale_and_mosaic(side=side, frame=(4000, 3000))[0] for side in (4, 24, 64, 400)] == [2, 1, 0.5, 0.08]
+    assert scale_and_mosaic("model.native_scale=null") == (None, 0)
 
 
 def test_eval_gives_scores_plots_and_results(data, weights, tmp_path, capsys):
@@ -127,7 +131,8 @@ def test_inspect_counts_finds_damage_past_the_header_and_draws(data, tmp_path, c
     assert [problem["message"] for problem in summary["problems"]] == [f"{data / '4.png'}: the image is damaged"]
     assert (tmp_path / "out" / "train_statistics.png").exists() and len(list((tmp_path / "out").glob("*.jpg"))) == 6
     aqfnet("inspect", data)
-    assert "4.png: the image is damaged" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "4.png: the image is damaged" in printed and "used: labels" in printed and summary["files"]["used"]
 
 
 def test_compare_groups_seeds_into_arms_and_tests_them_in_pairs(finished_run, tmp_path):
@@ -136,7 +141,7 @@ def test_compare_groups_seeds_into_arms_and_tests_them_in_pairs(finished_run, tm
         for seed, value in list(enumerate(values))[:: 1 if name == "base" else -1]:
             folders.append(shutil.copytree(finished_run, tmp_path / f"{name}{seed}"))
             config = (finished_run / "config.yaml").read_text().replace("seed: 0", f"seed: {seed}")
-            (folders[-1] / "config.yaml").write_text(config + f"note: '{name}'\n")
+            (folders[-1] / "config.yaml").write_text(config.replace("clip_norm: 0.1", f"clip_norm: {len(name)}"))
             (folders[-1] / "scores.json").write_text(
                 json.dumps({"coco_100": dict.fromkeys(["AP", "AP50", "AP75"], value)})
             )
@@ -145,6 +150,15 @@ def test_compare_groups_seeds_into_arms_and_tests_them_in_pairs(finished_run, tm
     markdown, page = ((tmp_path / "out" / f"comparison.{suffix}").read_text() for suffix in ("md", "html"))
     assert all("11.00 ± 1.00" in text and "14.03 ± 0.90" in text and f"{p:.2g}" in text for text in (markdown, page))
     assert "<b>" not in page + markdown and 'src="data:image/png' in page and "http" not in page.split("base64")[0]
+    assert "train.clip_norm=" in markdown
+    (folders[-1] / "model_last.pth").unlink()
+    (folders[-1] / "config.yaml").write_text((finished_run / "config.yaml").read_text().replace("synthetic", "other"))
+    other = aqfnet_d2.compare([*folders[:3], folders[-1]])
+    assert "THE DATA" in other.markdown and "other" in other.tables[2].rows[1][1]
+    base = other.arms[0]
+    better = replace(base, runs=[replace(run, scores={"AP": 20.0}) for run in base.runs])
+    elsewhere = replace(better, runs=[replace(run, data=["other"]) for run in better.runs])
+    assert paired_p_value(better, base, "AP") < 0.01 and paired_p_value(elsewhere, base, "AP") is None
     assert "same seed" in error_of(main, "compare", folders[0], folders[0], "--out", tmp_path / "out")
     assert "not a finished run" in error_of(main, "compare", tmp_path, "--out", tmp_path / "out")
 
@@ -155,3 +169,58 @@ def test_explain_puts_two_models_side_by_side(weights, finished_run, tmp_path):
         aqfnet("explain", *(word for model in models for word in ("--weights", model)), image, "--out", tmp_path)
         widths.append(Image.open(tmp_path / "a.jpg.explained.png").width)
     assert widths[1] == 2 * widths[0]
+
+
+def test_eval_scores_only_what_was_not_trained_on_or_says_so_and_keeps_the_runs_scores(data, tmp_path, capsys):
+    run = aqfnet_d2.train(data, tmp_path / "run", weights="none", epochs=1, size=64)
+    kept = (run.folder / "scores.json").read_bytes()
+    held_out = aqfnet_d2.evaluate(run.weights, shutil.copytree(data, tmp_path / "moved"), run.folder)
+    assert len(held_out.evaluation.records) == 1 and "images" not in held_out.scores
+    assert held_out.folder == run.folder / "eval" and (run.folder / "scores.json").read_bytes() == kept
+    aqfnet("eval", "--weights", run.weights, "--data", data, "--split", "train", "--out", tmp_path / "all")
+    assert "9 of the 10 scored images were trained on" in capsys.readouterr().out
+
+
+def test_a_timed_run_can_be_stopped_and_resumed_and_ends_its_schedule(data, tmp_path, monkeypatch):
+    now, run_step = [0.0], Trainer.run_step
+    monkeypatch.setattr(timetable, "time", SimpleNamespace(monotonic=lambda: now[0], time=time.time))
+    monkeypatch.setattr("aqfnet_d2.engine.trainer.time", SimpleNamespace(perf_counter=lambda: now[0]))
+
+    def slow_step(trainer):
+        trainer.step.parts[2].function = lambda: (now.append(now.pop() + 30), trainer.step.update())[1]
+        run_step(trainer)
+        if trainer.iter == 5:
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(Trainer, "run_step", slow_step)
+    command = ["train", "--data", data, "--out", tmp_path / "run", "--weights", "none", "--size", 64, "--minutes", 10]
+    with pytest.raises(SystemExit, match="130"):
+        aqfnet(*command, "lr_multiplier.warmup_steps=1")
+    now[0] += 10_000
+    aqfnet(*command, "--resume")
+    state = read_checkpoint(tmp_path / "run" / "model_last.pth").training
+    planned, used, share = state["clock"]
+    assert (planned, share) == (600, 1) and 540 < used <= 600 and (tmp_path / "run" / "model_best.pth").is_file()
+    last = json.loads((tmp_path / "run" / "metrics.json").read_text().splitlines()[-1])
+    assert last["lr"] < 1e-4 and "coco_100/AP" in last
+
+
+def test_every_command_is_a_function_that_prints_nothing_and_leaves_the_process_alone(data, tmp_path, capfd):
+    def settings():
+        logger = logging.getLogger("aqfnet_d2")
+        signals = signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)
+        streams = torch.get_rng_state().tolist(), np.random.get_state()[1].tolist()
+        return list(logger.handlers), logger.level, logger.propagate, signals, streams, torch.backends.cudnn.benchmark
+
+    logging.getLogger("aqfnet_d2").setLevel(logging.NOTSET)
+    before = settings()
+    assert aqfnet_d2.inspect(data)["splits"]["train"]["boxes"] == 20
+    run = aqfnet_d2.train(data, tmp_path / "run", weights="none", epochs=1, size=64)
+    assert (
+        run.best_score == run.scores["coco_100"]["AP"] == aqfnet_d2.evaluate(run.weights, data).scores["coco_100"]["AP"]
+    )
+    predicted = aqfnet_d2.predict(run.weights, data, threshold=0)
+    assert len(predicted.frames) == 10 and isinstance(predicted.frames[0].found, aqfnet_d2.Detections)
+    assert aqfnet_d2.explain(run.weights, data / "0.png", tmp_path / "why").pictures[0].is_file()
+    assert aqfnet_d2.compare([run.folder]).arms[0].runs[0].seed == 0
+    assert capfd.readouterr() == ("", "") and settings() == before and "Done" in (run.folder / "log.txt").read_text()

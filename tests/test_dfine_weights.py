@@ -15,10 +15,10 @@ from timm.models._hub import save_for_hf
 
 from aqfnet_d2 import InputError, Predictor
 from aqfnet_d2.checkpoint import hub, read_weights
+from aqfnet_d2.checkpoint.loading import load_model
 from aqfnet_d2.engine import load_config
 from aqfnet_d2.engine.defaults import starting_config
 from aqfnet_d2.engine.initialise import initialise
-from aqfnet_d2.modeling.loading import load_model
 
 
 def real_picture(height, width):

@@ -4,11 +4,11 @@ from functools import partial
 import numpy as np
 import torch
 from detectron2.utils import comm
-from helpers import TINY_CONFIG, error_of, random_images, random_targets, stirred, tiny_model
+from helpers import QUICK_CONFIG, TINY_CONFIG, error_of, random_images, random_targets, stirred, tiny_model
 
 from aqfnet_d2.engine import load_config, main
 from aqfnet_d2.engine.launch import Cluster, launch
-from aqfnet_d2.engine.training import build_step
+from aqfnet_d2.engine.parts import build_step
 
 
 def gradients_of(batches, out):
@@ -23,7 +23,7 @@ def gradients_of(batches, out):
         targets = random_targets(counts)
         mine = np.arange(4).reshape(comm.get_world_size(), -1)[comm.get_rank()]
         rows = np.isin(np.repeat(range(4), counts), mine)
-        share = targets._make([targets.boxes[rows], targets.classes[rows], targets.counts[mine]])
+        share = targets._replace(boxes=targets.boxes[rows], classes=targets.classes[rows], counts=targets.counts[mine])
         figures = step(random_images(4)[mine], share, 1.0, np.random.default_rng(0))
         results.append({"keys": list(figures), "gradient": step.flat_gradient})
     torch.save(results, out / f"{comm.get_rank()}_of_{comm.get_world_size()}.pt")
@@ -40,9 +40,9 @@ def test_two_processes_get_the_gradients_of_one_on_the_joined_batch(tmp_path):
 
 
 def test_two_processes_train_and_score_each_image_once(train_arguments, tmp_path):
-    main(train_arguments(tmp_path, "train.epochs=1", flags=["--num-gpus", "2"]))
+    main(train_arguments(tmp_path, "train.epochs=1", flags=["--num-gpus", "2"], config=QUICK_CONFIG))
     assert "5 of 5 images" in (tmp_path / "log.txt").read_text()
-    main(train_arguments(tmp_path, flags=["--eval-only"]))
+    main(train_arguments(tmp_path, flags=["--eval-only"], config=QUICK_CONFIG))
     shared, alone = (json.loads((folder / "scores.json").read_text()) for folder in (tmp_path, tmp_path / "inference"))
     for protocol, scores in alone.items():
         np.testing.assert_allclose(list(shared[protocol].values()), list(scores.values()), atol=1e-3)

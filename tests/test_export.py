@@ -9,10 +9,11 @@ from conftest import AWKWARD_NAMES
 from helpers import ROOT, error_of, random_images, random_picture, rows_of, set_distance, stirred, tiny_model
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
+import aqfnet_d2
 from aqfnet_d2 import InputError, Predictor
 from aqfnet_d2.checkpoint import Checkpoint, write_checkpoint
 from aqfnet_d2.cli import main
-from aqfnet_d2.modeling.architecture import describe
+from aqfnet_d2.components import describe
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +61,18 @@ def test_a_native_scale_model_is_exported_for_its_typical_frame(tmp_path):
     predictors = Predictor(tmp_path / "m.pth"), Predictor(tmp_path / "m.onnx", precision="fp32")
     expected, actual = (rows_of(predictor(random_picture(96, 160))["instances"]) for predictor in predictors)
     assert len(actual) >= 20 * 96 * 160 / 64**2 and set_distance(actual, expected) < 1e-3
+
+
+def test_our_own_model_runs_each_images_own_number_of_queries_in_the_file(quick_run, scenes, tmp_path):
+    weights, files = quick_run / "model_best.pth", sorted((scenes / "val").glob("*.jpg"))
+    path = aqfnet_d2.export(weights, tmp_path / "m.onnx").path
+    expected = [result["instances"] for result in Predictor(weights, 0, runtime="pytorch")(files)]
+    assert len(set(map(len, expected))) > 1
+    for runtime in ("onnxruntime", "openvino"):
+        results = Predictor(path, 0, runtime=runtime, precision="fp32")(files)
+        assert all(
+            set_distance(rows_of(r["instances"]), rows_of(e)) < 1e-3 for r, e in zip(results, expected, strict=True)
+        )
 
 
 def test_it_survives_fp16(exported):

@@ -8,7 +8,7 @@ from helpers import ROOT, random_images, rows_of, set_distance, stirred, tiny_mo
 
 from aqfnet_d2 import InputError
 from aqfnet_d2.engine import load_config
-from aqfnet_d2.modeling import CGFE, FQSA, TimmBackbone
+from aqfnet_d2.modeling import CGFE, FQSA, LREA, TimmBackbone
 from aqfnet_d2.modeling.adaptive.pki import BoxBlur, MultiKernelConv
 from aqfnet_d2.modeling.cost import measure_cost
 from aqfnet_d2.modeling.decoder.query_selection import make_anchors
@@ -47,8 +47,8 @@ def test_an_image_gets_its_own_query_count_and_the_same_result_in_any_batch(mode
         assert len(set(together.active.sum(1).tolist())) > 1
         for index, active in enumerate(together.active):
             # Alone, with no padding and no mask at all.
-            features, _, _ = model.detector.adaptive(list(model.detector.backbone(images[[index]] / 255).values()))
-            alone, _ = model.detector.decoder(features, int(active.sum()), None, None, model.detector.extent(96, 128))
+            proposals = model.detector.propose(model.detector.encode(images[[index]]))
+            alone = model.detector.refine(proposals.first(int(active.sum()))).ordinary
             expected = torch.cat([alone.logits.sigmoid(), alone.boxes], -1)[0, 0]
             assert (
                 set_distance(torch.cat([together.logits.sigmoid(), together.boxes], -1)[0, index, active], expected)
@@ -119,11 +119,13 @@ def test_pki_rewrites_equal_the_papers_form():
     torch.testing.assert_close(BoxBlur(8, 7)(x), F.avg_pool2d(x, 7, 1, 3))
 
 
-@pytest.mark.parametrize(("kernel", "dilation"), [(5, 1), (11, 1), ((1, 11), 3), ((11, 1), 3), (7, 3)])
+@pytest.mark.parametrize(
+    ("kernel", "dilation", "stride"), [(5, 1, 1), (11, 1, 1), ((1, 11), 3, 1), ((11, 1), 3, 1), (7, 3, 1), (5, 1, 2)]
+)
 @pytest.mark.parametrize("size", [(9, 14), (2, 2)])
-def test_depthwise_gradients_equal_pytorchs(kernel, dilation, size):
-    conv, x = DepthwiseConv(16, kernel, dilation), torch.randn(3, 16, *size, requires_grad=True)
-    outputs = conv(x), F.conv2d(x, conv.weight, conv.bias, 1, "same", dilation, 16)
+def test_depthwise_gradients_equal_pytorchs(kernel, dilation, stride, size):
+    conv, x = DepthwiseConv(16, kernel, dilation, stride), torch.randn(3, 16, *size, requires_grad=True)
+    outputs = conv(x), F.conv2d(x, conv.weight, conv.bias, 1, "same", dilation, 16)[:, :, ::stride, ::stride]
     ours, theirs = (torch.autograd.grad(y.square().sum(), [x, conv.weight, conv.bias]) for y in outputs)
     torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-4)
 
@@ -137,3 +139,29 @@ def test_attention_in_bf16_follows_fp32():
 def test_a_backbone_name_is_never_an_address(name):
     with pytest.raises(InputError, match="timm has no model"):
         TimmBackbone(name=name)
+
+
+@pytest.mark.parametrize("name", ["swin_tiny_patch4_window7_224", "mobilenetv4_conv_small", "convnext_atto"])
+def test_other_timm_backbones_give_planar_levels_at_any_size_and_fuse(name):
+    backbone, images = TimmBackbone(name=name, strides=[8, 16]).eval(), torch.randn(1, 3, 96, 160)
+    with torch.no_grad():
+        levels = backbone(images)
+        assert [level.shape[1:] for level in levels.values()] == [
+            (shape.channels, 96 // shape.stride, 160 // shape.stride) for shape in backbone.output_shape().values()
+        ]
+        torch.testing.assert_close(fuse(backbone)(images), levels, atol=1e-3, rtol=1e-3)
+    assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in backbone.modules())
+
+
+def test_a_module_in_lreas_slot_keeps_its_initialisation():
+    torch.nn.init.zeros_((own := torch.nn.Conv2d(32, 32, 3, padding=1)).weight)
+    assert not LREA(channels=32, large_kernel=own).lka[2].weight.any()
+
+
+def test_a_hook_added_after_the_first_evaluation_fires():
+    model, inputs, seen = tiny_model().eval(), [{"image": random_images(1)[0]}], []
+    model(inputs)
+    with model.detector.backbone.attention.register_forward_hook(lambda *_: seen.append(1)):
+        model(inputs)
+    model(inputs)
+    assert seen == [1]

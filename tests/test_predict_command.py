@@ -4,16 +4,16 @@ import shutil
 import weakref
 from itertools import islice
 
+import av
 import cv2
 import numpy as np
 import pytest
 from conftest import AWKWARD_NAMES
 from helpers import error_of, random_picture, write_image
 
-from aqfnet_d2 import Predictor
+from aqfnet_d2 import Predictor, inputs
 from aqfnet_d2.cli import main
 from aqfnet_d2.datasets.readers import read_dataset
-from aqfnet_d2.deploy import inputs
 from aqfnet_d2.reports.drawing import draw_boxes
 
 
@@ -47,7 +47,7 @@ def test_json_csv_yolo_and_pictures_agree_with_predictor(weights, tmp_path):
     assert [row["class"].removeprefix("'") for row in table] == [row["category_name"] for row in rows]
     assert not any(cell.startswith("=") for row in table for cell in row.values())
 
-    shutil.copytree(tmp_path / "in", labels := tmp_path / "out" / "predicted_labels", dirs_exist_ok=True)
+    labels = shutil.copytree(tmp_path / "out" / "predicted_labels", tmp_path / "in", dirs_exist_ok=True)
     boxes = np.concatenate([record.boxes for record in read_dataset(labels).splits["train"].records])
     np.testing.assert_allclose(boxes[:, :2], [row["bbox"][:2] for row in rows], atol=0.01)
 
@@ -55,17 +55,22 @@ def test_json_csv_yolo_and_pictures_agree_with_predictor(weights, tmp_path):
 def test_a_video_gives_a_video(weights, tmp_path):
     rows = predict(weights, tmp_path / "out", write_video(tmp_path / "a.avi", 12), "--threshold", "0")
     assert sorted({row["frame"] for row in rows}) == list(range(12))
-    video = cv2.VideoCapture(str(tmp_path / "out" / "annotated" / "a.avi.mp4"))
-    assert (video.get(cv2.CAP_PROP_FRAME_COUNT), video.get(cv2.CAP_PROP_FPS)) == (12, 10)
+    video = av.open(tmp_path / "out" / "annotated" / "a.avi.mp4").streams.video[0]
+    assert (video.codec_context.name, video.frames, float(video.average_rate)) == (
+        "h264",
+        12,
+        pytest.approx(10, rel=0.1),
+    )
 
 
 def test_unreadable_files_are_named_and_skipped_and_the_status_says_so(weights, tmp_path, capsys):
     write_image(tmp_path / "in" / "good.jpg")
-    for name in ("bad.jpg", "bad.mp4"):
+    for name in ("bad.jpg", "bad.mp4", "a.heic"):
         (tmp_path / "in" / name).write_bytes(b"nothing")
     with pytest.raises(SystemExit, match="3"):
         predict(weights, tmp_path / "out", tmp_path / "in")
     printed = capsys.readouterr().out
+    assert "a.heic: .heic files are not read" in printed and "3 unused (unreadable: 3)" in printed
     assert "bad.jpg: not a readable image" in printed and "bad.mp4: not a readable video" in printed
     assert {row["file_name"] for row in json.loads((tmp_path / "out" / "predictions.json").read_bytes())} == {
         "good.jpg"
@@ -88,8 +93,8 @@ def test_ctrl_c_leaves_whole_files_with_the_frames_done(weights, tmp_path, monke
         write_image(tmp_path / "in" / f"{index}.jpg")
     detect = Predictor.detect
 
-    def interrupted(predictor, pictures):
-        yield from islice(detect(predictor, pictures), 3)
+    def interrupted(predictor, *frames):
+        yield from islice(detect(predictor, *frames), 3)
         raise KeyboardInterrupt
 
     monkeypatch.setattr(Predictor, "detect", interrupted)
@@ -101,14 +106,14 @@ def test_ctrl_c_leaves_whole_files_with_the_frames_done(weights, tmp_path, monke
 def test_only_a_few_frames_are_in_memory_at_once(weights, tmp_path, monkeypatch):
     for index in range(60):
         write_image(tmp_path / "in" / f"{index}.jpg")
-    read, pictures, alive = inputs.read_image, [], []
+    read, pictures, alive = inputs.open_frame, [], []
 
     def watched(path):
         pictures.append(weakref.ref(picture := read(path)))
         alive.append(sum(reference() is not None for reference in pictures))
         return picture
 
-    monkeypatch.setattr(inputs, "read_image", watched)
+    monkeypatch.setattr(inputs, "open_frame", watched)
     predict(weights, tmp_path / "out", tmp_path / "in")
     assert len(alive) == 60 and max(alive) <= 16
 

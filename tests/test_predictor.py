@@ -1,11 +1,14 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
 from conftest import AWKWARD_NAMES
+from detectron2.config import get_cfg
+from detectron2.engine import DefaultPredictor
 from helpers import random_picture, rows_of, set_distance, stirred, tiny_model, write_image
 
 from aqfnet_d2 import InputError, Predictor, save_model
@@ -80,10 +83,43 @@ def test_a_query_that_scores_high_for_two_classes_is_one_box(tmp_path):
         ({"threshold": 50}, "threshold 50"),
         ({"device": "cuda:99"}, "cuda:99"),
         ({"tile": 4}, "at least 32"),
-        ({"runtime": "openvino"}, "needs an ONNX file"),
+        ({"runtime": "onnxruntime"}, "needs an ONNX file"),
         ({"input_size": 100_000}, "up to 8192"),
     ],
 )
 def test_bad_options_are_named(weights, options, message):
     with pytest.raises(InputError, match=message):
         Predictor(weights, **options)
+
+
+def test_a_cpu_moves_to_openvino_once_the_work_repays_it_and_gets_the_same_boxes(quick_run, scenes):
+    files, weights = sorted((scenes / "val").glob("*.jpg")), quick_run / "model_best.pth"
+    predictor = Predictor(weights, precision="fp32")
+    expected = [rows_of(predictor(file)["instances"]) for file in files]
+    assert not predictor.runtime.run._converted
+    predictor.runtime.run.cost = 0.01
+    results = predictor(files * 10)
+    assert predictor.runtime.run._converted[128, 128] is not predictor.runtime.run.on_pytorch
+    assert all(set_distance(rows_of(r["instances"]), e) < 1e-3 for r, e in zip(results[-5:], expected, strict=True))
+
+
+@pytest.mark.parametrize("runtime", ["pytorch", "openvino"])
+def test_threads_get_their_own_images_results_while_other_predictors_are_built(weights, runtime):
+    predictor, pictures = Predictor(weights, 0, runtime=runtime), [random_picture(seed=seed) for seed in range(6)]
+    expected = [rows_of(predictor(picture)["instances"]) for picture in pictures]
+
+    def is_right(turn):
+        if turn % 25 == 0:
+            Predictor(weights)
+        return torch.equal(rows_of(predictor(pictures[turn % 6])["instances"]), expected[turn % 6])
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(is_right, range(60)))
+
+
+def test_degrees_give_the_same_boxes_in_both_predictors(quick_run, scenes):
+    celsius = read_picture(scenes / "val" / "synthetic_0000.jpg").astype(np.float32) / 6 + 15
+    cfg = get_cfg()
+    cfg.merge_from_file(str(quick_run / "predictor.yaml"))
+    ours, stock = Predictor(quick_run / "model_best.pth", 0)(celsius), DefaultPredictor(cfg)(celsius)
+    torch.testing.assert_close(rows_of(stock["instances"])[0], rows_of(ours["instances"])[0])

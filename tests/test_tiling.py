@@ -1,6 +1,7 @@
+import cv2
 import numpy as np
 import pytest
-from helpers import random_picture, xyxy
+from helpers import random_picture, write_raster, xyxy
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -8,6 +9,7 @@ from aqfnet_d2 import Predictor
 from aqfnet_d2.boxes import box_areas, find_overlaps
 from aqfnet_d2.deploy.tiling import OVERLAP, merge_tiles, tile_windows
 from aqfnet_d2.detections import Detections
+from aqfnet_d2.pictures import read_picture
 
 
 def seen_through_tiles(objects, height, width, jitter=0.0):
@@ -58,14 +60,45 @@ def test_10000_boxes():
     assert_one_box_each(seen_through_tiles(objects, 2100, 2100, jitter=0.5), objects, iou=0.7)
 
 
-@pytest.mark.parametrize(("size", "tiles"), [((40, 50), 1), ((256, 256), 1), ((300, 128), 3), ((50, 400), 4)])
-def test_the_checkpoint_decides_when_to_tile(finished_run, size, tiles):
-    predictor, calls = Predictor(finished_run / "model_final.pth", threshold=0), []
+@pytest.mark.parametrize(("size", "tiles"), [((40, 50), 1), ((128, 128), 1), ((300, 128), 3), ((50, 400), 4)])
+def test_a_given_tile_size_cuts_what_is_larger(finished_run, size, tiles):
+    predictor, calls = Predictor(finished_run / "model_final.pth", threshold=0, tile=128), []
     run = predictor.runtime.run
     predictor.runtime = predictor.runtime._replace(run=lambda images: calls.append(len(images)) or run(images))
     instances = predictor(random_picture(*size))["instances"]
     assert sum(calls) == tiles and instances.image_size == size
     assert instances.pred_boxes.inside_box((size[0] + 1, size[1] + 1)).all() and instances.pred_boxes.nonempty().all()
+
+
+def test_an_enlarged_frame_is_reduced_and_a_wider_one_of_the_same_size_is_tiled(quick_run, scenes, caplog):
+    predictor = Predictor(quick_run / "model_best.pth", 0.4, runtime="pytorch")
+    scene = max(
+        (read_picture(file) for file in sorted((scenes / "train").glob("*.jpg"))),
+        key=lambda p: len(predictor(p)["instances"]),
+    )
+    plain = predictor(scene)["instances"].pred_boxes.tensor.numpy()
+    frames = [cv2.resize(scene, None, fx=4, fy=4, interpolation=cv2.INTER_CUBIC), np.tile(scene, (4, 4, 1))]
+    enlarged, wider = (result["instances"].pred_boxes.tensor.numpy() for result in predictor(frames))
+    assert len(find_overlaps([enlarged / 4], [plain], 0.7).first) >= 0.8 * len(plain) > 2
+    assert len(wider) == pytest.approx(16 * len(plain), rel=0.3)
+    assert "objects 4 times as large" in caplog.text and "more ground" in caplog.text
+
+
+def test_only_the_first_frames_of_a_folder_are_probed(quick_run, scenes):
+    predictor, calls = Predictor(quick_run / "model_best.pth", runtime="pytorch"), []
+    run = predictor.runtime.run
+    predictor.runtime = predictor.runtime._replace(run=lambda images: calls.append(len(images)) or run(images))
+    predictor([np.tile(read_picture(scenes / "train" / "synthetic_0000.jpg"), (3, 3, 1))] * 12)
+    assert 12 * 16 < sum(calls) < 1.1 * 12 * 16
+
+
+def test_a_frame_that_is_read_in_windows_gives_the_boxes_of_one_read_whole(quick_run, scenes, tmp_path, monkeypatch):
+    picture = np.tile(read_picture(scenes / "train" / "synthetic_0000.jpg"), (3, 2, 1))
+    path = write_raster(tmp_path / "wide.tif", picture.transpose(2, 0, 1)[:1])
+    predictor = Predictor(quick_run / "model_best.pth", 0.2, runtime="pytorch")
+    whole = predictor(path)["instances"].pred_boxes.tensor
+    monkeypatch.setattr("aqfnet_d2.pictures.frame.WINDOWED_PIXELS", 1000)
+    assert len(whole) and predictor(path)["instances"].pred_boxes.tensor.equal(whole)
 
 
 def test_sahis_own_adapter_works_from_predictor_yaml(finished_run):

@@ -10,10 +10,11 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT, TINY_CONFIG, error_of, tiny_model, write_coco
+from helpers import QUICK_CONFIG, ROOT, TINY_CONFIG, error_of, tiny_model, write_coco, write_image
 
 from aqfnet_d2 import InputError, save_model
 from aqfnet_d2.checkpoint import read_checkpoint
+from aqfnet_d2.data import Moment
 from aqfnet_d2.engine import FlatCosine, main
 from aqfnet_d2.engine.initialise import initialise
 from aqfnet_d2.engine.trainer import Trainer
@@ -29,6 +30,7 @@ def assert_same_run(folder, expected):
         torch.testing.assert_close(ours.weights, theirs.weights, rtol=0, atol=0)
         assert ours.threshold == theirs.threshold
     states = [read_checkpoint(run / "model_last.pth").training for run in (folder, expected)]
+    assert states[0].pop("identity") == states[1].pop("identity")
     for state in states:
         del state["step"]["rng"]
     torch.testing.assert_close(*states, rtol=0, atol=0)
@@ -102,7 +104,7 @@ def test_a_full_disk_ends_the_run_with_one_line_and_the_last_checkpoint_whole(
             message = error_of(main, *train_arguments(tmp_path))
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert f"cannot write {tmp_path}/model_" in message and not list(tmp_path.glob(".*"))
+    assert f"cannot write {tmp_path}/model_" in message and not list(tmp_path.glob(".*partial"))
     main(train_arguments(tmp_path, flags=["--resume"]))
     assert_same_run(tmp_path, finished_run)
 
@@ -113,10 +115,54 @@ def test_a_second_run_does_not_overwrite_the_first(train_arguments, finished_run
     assert all(path.read_bytes() == content for path, content in before.items())
 
 
-def test_resuming_with_another_batch_size_is_refused(train_arguments, finished_run, tmp_path):
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ("dataloader.train.batch_size=2", "dataloader.train.batch_size (4, now 2)"),
+        ("model.input_size=96", "model.input_size (64, now 96)"),
+        ("optimizer.lr=0.01", "optimizer.lr (0.001, now 0.01)"),
+        ("dataloader.train.dataset={other}", "the training data"),
+    ],
+)
+def test_resuming_after_a_change_is_refused_by_name(scenes, train_arguments, finished_run, tmp_path, change, named):
     shutil.copy(finished_run / "model_last.pth", tmp_path)
-    arguments = train_arguments(tmp_path, "dataloader.train.batch_size=2", flags=["--resume"])
-    assert "another batch size" in error_of(main, *arguments)
+    other = shutil.copytree(scenes, tmp_path / "other")
+    write_image(other / "train" / "synthetic_0001.jpg", 128, 128)
+    assert named in error_of(main, *train_arguments(tmp_path, change.format(other=other), flags=["--resume"]))
+
+
+def test_resuming_with_more_epochs_goes_on(train_arguments, finished_run, tmp_path):
+    shutil.copy(finished_run / "model_last.pth", tmp_path)
+    main(train_arguments(tmp_path, "train.epochs=4", flags=["--resume"]))
+    assert read_checkpoint(tmp_path / "model_last.pth").training["steps_done"] == 12
+
+
+def test_our_own_recipe_learns(quick_run):
+    assert metrics(quick_run)[-1]["coco_100/AP50"] > 70
+
+
+def test_our_own_recipe_resumes_bit_for_bit(train_arguments, tmp_path, monkeypatch):
+    main(train_arguments(tmp_path / "unbroken", config=QUICK_CONFIG))
+    before_step(monkeypatch, lambda trainer: trainer.iter == 3 and signal.raise_signal(signal.SIGINT))
+    with pytest.raises(SystemExit, match="130"):
+        main(train_arguments(tmp_path / "run", config=QUICK_CONFIG))
+    main(train_arguments(tmp_path / "run", flags=["--resume"], config=QUICK_CONFIG))
+    assert_same_run(tmp_path / "run", tmp_path / "unbroken")
+
+
+def test_a_run_that_ran_out_of_memory_evaluating_is_saved_and_evaluates_when_resumed(
+    train_arguments, finished_run, tmp_path, monkeypatch
+):
+    def too_large(*_):
+        raise torch.OutOfMemoryError
+
+    with monkeypatch.context() as patch:
+        patch.setattr("aqfnet_d2.engine.training._saves_before_evaluating", lambda device: True)
+        before_step(patch, lambda t: t.iter == 8 and patch.setattr("aqfnet_d2.engine.evaluation._run", too_large))
+        assert "ran out of memory" in error_of(main, *train_arguments(tmp_path))
+    assert read_checkpoint(tmp_path / "model_last.pth").training["steps_done"] == 9
+    main(train_arguments(tmp_path, flags=["--resume"]))
+    assert_same_run(tmp_path, finished_run)
 
 
 def test_overflows_in_a_row_end_the_run_with_the_cause(train_arguments, tmp_path):
@@ -202,7 +248,7 @@ def test_any_other_mismatch_is_an_error(weights, override, message):
         ("modle.input_size=3", "unknown config key modle.input_size"),
         ("model.decoder.layer=3", "did you mean layers?"),
         ("train.epochs=many", "train.epochs=many: expected a number"),
-        ("train.epochs=0", "train.epochs=0 is too small"),
+        ("train.epochs=0", "train.epochs=0: it is too small"),
         ("dataloader.train.batch_size=2.5", "expected a whole number"),
         ("train.epochs", "key=value"),
         ("model.input_size=-5", "input size -5"),
@@ -231,7 +277,8 @@ def test_a_missing_or_broken_config_is_named(tmp_path):
     [
         ("train.epoch = 3", "unknown config key train.epoch; did you mean epochs?"),
         ("model.backbone.context[1].width = 3", "unknown config key model.backbone.context.1.width"),
-        ("del dataloader.test.batch_size", "the config key dataloader.test.batch_size is missing"),
+        ("del dataloader.train.dataset", "the config key dataloader.train.dataset is missing"),
+        ("train.seed = 'one'", "train.seed=one: expected a whole number"),
     ],
 )
 def test_a_wrong_key_in_a_config_file_is_named(tmp_path, line, message):
@@ -242,4 +289,6 @@ def test_a_wrong_key_in_a_config_file_is_named(tmp_path, line, message):
 def test_the_schedule_warms_up_holds_decays_and_holds():
     schedule = FlatCosine(warmup_steps=500, flat_epochs=40, decay_end_epochs=72, final=0.5)
     steps = [0, 249, 499, 4000, 5600, 7200, 7999]
-    assert [schedule(step, 100) for step in steps] == pytest.approx([0.002, 0.5, 1, 1, 0.75, 0.5, 0.5])
+    assert [schedule(Moment(step, step / 8000, 80)) for step in steps] == pytest.approx(
+        [0.002, 0.5, 1, 1, 0.75, 0.5, 0.5]
+    )

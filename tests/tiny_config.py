@@ -2,7 +2,7 @@
 
 from detectron2.config import LazyConfig
 
-from aqfnet_d2.packaged_configs import CONFIGS
+from aqfnet_d2.engine.config import CONFIGS
 
 model = LazyConfig.load(str(CONFIGS / "common" / "models.py"), "aqfnet_n")
 dataloader, optimizer, lr_multiplier, train = LazyConfig.load(

@@ -5,6 +5,7 @@ Usage: create_env.py environment.yml PREFIX. Needs py-rattler and PyYAML from Py
 
 import asyncio
 import os
+import platform
 import sys
 from pathlib import Path
 
@@ -16,7 +17,9 @@ async def create(environment_file: Path, prefix: Path) -> None:
     environment = yaml.safe_load(environment_file.read_text(encoding="utf-8"))
     machine = rattler.VirtualPackage.detect()
     has_nvidia_driver = any(package.into_generic().name.normalized == "__cuda" for package in machine)
-    build = "cuda*" if has_nvidia_driver else "cpu*"
+    build = "cuda*" if has_nvidia_driver and platform.machine() == "x86_64" else "cpu*"
+    if has_nvidia_driver and build == "cpu*":
+        print("conda-forge has no CUDA build of Detectron2 for this processor: installing the CPU build.", flush=True)
     specs = [*environment["dependencies"], f"detectron2 * {build}"]
     records = await rattler.solve(environment["channels"], specs, virtual_packages=machine)
     await rattler.install(records, prefix.resolve(), show_progress=sys.stderr.isatty())

@@ -8,7 +8,7 @@ from aqfnet_d2.checkpoint.dfine_keys import rename_weights
 from aqfnet_d2.checkpoint.format import Checkpoint
 from aqfnet_d2.checkpoint.hub import read_tensors
 from aqfnet_d2.errors import InputError
-from aqfnet_d2.packaged_configs import common_config
+from aqfnet_d2.modeling.sizes import dfine
 
 # By the backbone's last width, its stem's last width and the neck's width.
 _SIZES = {(1024, 16, 128): "N", (1024, 16, 256): "S", (1536, 32, 256): "M", (2048, 48, 256): "L", (2048, 64, 384): "X"}
@@ -47,7 +47,7 @@ def _architecture(config: dict[str, Any], source: str) -> dict[str, Any]:
         if config.get(key, value) != value:
             raise InputError(f"{source}: {key} is {config[key]}, and only {value} is supported")
 
-    model = common_config("models")[f"dfine_{size.lower()}"]
+    model = dfine(size.lower())
     model.num_queries = config.get("num_queries", 300)
     architecture = _name_components(OmegaConf.to_container(model, resolve=True))
     labels = sorted((int(index), name) for index, name in config["id2label"].items())

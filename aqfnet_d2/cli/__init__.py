@@ -1,14 +1,14 @@
-"""The `aqfnet` command. Each module here parses one subcommand's options and prints its result."""
+"""The `aqfnet` command. Each module here parses one subcommand's options and prints its result.
+
+They reach the work through the package's lazy names, so that help and usage errors load nothing heavy.
+"""
 
 import argparse
+import os
 from collections.abc import Sequence
 
-import cv2
-
-from aqfnet_d2 import __version__
+from aqfnet_d2 import __version__, console
 from aqfnet_d2.cli import compare, evaluate, explain, export, inspect, predict, survey, train
-from aqfnet_d2.console import reporting_errors, start_logging
-from aqfnet_d2.hardware import keep_freed_memory
 
 _COMMANDS = {
     "inspect": inspect,
@@ -28,11 +28,19 @@ def main(argv: Sequence[str] | None = None) -> None:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
-        command.set_defaults(run=module.run)
+        command.set_defaults(run=module.run, own_process=argv is None)
         module.add_arguments(command)
+        command.add_argument(
+            "--import",
+            dest="imports",
+            action="append",
+            default=[],
+            metavar="MODULE",
+            help="a module or Python file that defines your own components or data sets",
+        )
     args = parser.parse_args(argv)
-    start_logging()
-    keep_freed_memory()
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # We name the files that it cannot read.
-    with reporting_errors():
+    console.take_over_process(stream="stderr" if getattr(args, "json", False) else "stdout")
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # We name the files that it cannot read.
+    with console.reporting_errors():
+        console.import_components(args.imports)
         args.run(args)

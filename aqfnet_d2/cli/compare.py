@@ -2,10 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
+import aqfnet_d2
 from aqfnet_d2.cli import options
-from aqfnet_d2.hardware import describe_device, pick_device
-from aqfnet_d2.reports.comparison import write_comparison
-from aqfnet_d2.reports.runs import read_arms
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,5 +13,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    print(write_comparison(read_arms(args.runs, args.device), describe_device(pick_device(args.device)), args.out))
+    print(aqfnet_d2.compare(args.runs, args.out, device=args.device).markdown)
     print(f"Open {args.out / 'comparison.html'}.")

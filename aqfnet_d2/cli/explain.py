@@ -2,9 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
+import aqfnet_d2
 from aqfnet_d2.cli import options
-from aqfnet_d2.deploy.inputs import Inputs
-from aqfnet_d2.reports.explanation import Explainer, draw_explanations
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,9 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    inputs = Inputs(args.images, videos=False)
-    explainers = [Explainer(weights, args.device) for weights in args.weights]
-    for frame in inputs.frames(ahead=2):
-        draw_explanations(explainers, frame.picture, path := args.out / f"{frame.name}.explained.png")
+    result = aqfnet_d2.explain(args.weights, args.images, args.out, device=args.device)
+    for path in result.pictures:
         print(f"Wrote {path}.")
-    options.exit_if_skipped(inputs)
+    options.exit_if_skipped(result.failures)

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+import aqfnet_d2
 from aqfnet_d2.cli import options
-from aqfnet_d2.deploy.export import export_onnx
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,5 +14,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    difference = export_onnx(args.weights, args.out, args.size)
-    print(f"Wrote {args.out}. At batch 1 and 3 its boxes and scores are PyTorch's within {difference:.0e}.")
+    path, difference = aqfnet_d2.export(args.weights, args.out, size=args.size)
+    print(f"Wrote {path}. At batch 1 and 3 its boxes and scores are PyTorch's within {difference:.0e}.")

@@ -3,10 +3,8 @@
 import json
 from argparse import ArgumentParser, Namespace
 
+import aqfnet_d2
 from aqfnet_d2.cli import options
-from aqfnet_d2.datasets.readers import read_dataset
-from aqfnet_d2.files import write_json
-from aqfnet_d2.reports.inspection import as_text, save_pictures, summarise, with_images_decoded
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,10 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    dataset = with_images_decoded(read_dataset(args.path))
-    summary = summarise(dataset)
+    from aqfnet_d2.reports.inspection import as_text
+
+    summary = aqfnet_d2.inspect(args.path, args.out, progress=True)
     print(json.dumps(summary, indent=1, ensure_ascii=False) if args.json else as_text(summary))
-    if args.out:
-        args.out.mkdir(parents=True, exist_ok=True)
-        write_json(args.out / "summary.json", summary)
-        save_pictures(dataset, args.out)

@@ -3,11 +3,7 @@
 import math
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
-from typing import Literal
-
-from aqfnet_d2.deploy import Predictor
-from aqfnet_d2.deploy.inputs import Inputs
-from aqfnet_d2.deploy.runtimes import ONNX_RUNTIMES
+from typing import Any, Literal
 
 SOME_INPUTS_SKIPPED = 3  # An exit status. 1 is an error, and 2 a wrong command line.
 
@@ -44,22 +40,28 @@ def add_size(parser: ArgumentParser, default: str = "the checkpoint's") -> None:
     parser.add_argument("--size", type=size, help=f"network input: a side or WIDTHxHEIGHT (default: {default})")
 
 
-def add_predictor(parser: ArgumentParser) -> None:
-    parser.add_argument("--weights", required=True, help="a checkpoint, an ONNX file, or a D-FINE folder or hub name")
+def add_predictor(parser: ArgumentParser, required: bool = True) -> None:
+    parser.add_argument(
+        "--weights", required=required, help="a checkpoint, an ONNX file, or a D-FINE folder or hub name"
+    )
     parser.add_argument("--threshold", type=float, help="lowest score to keep (default: the checkpoint's, else 0.5)")
-    parser.add_argument("--tile", type=_tile, help="a side, WIDTHxHEIGHT or off (default: tile only very large frames)")
-    parser.add_argument("--runtime", choices=ONNX_RUNTIMES, help="for an ONNX file (default: OpenVINO if installed)")
+    parser.add_argument(
+        "--tile", type=_tile, help="a side, WIDTHxHEIGHT or off (default: chosen for very large frames)"
+    )
+    parser.add_argument(
+        "--runtime", choices=["pytorch", "openvino", "onnxruntime"], help="default: the quickest that is installed"
+    )
     add_size(parser)
     add_device(parser)
 
 
-def open_predictor(args: Namespace) -> Predictor:
-    return Predictor(
-        args.weights, args.threshold, args.device, input_size=args.size, tile=args.tile, runtime=args.runtime
-    )
+def predictor_options(args: Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in ("threshold", "device", "tile", "runtime")} | {
+        "input_size": args.size
+    }
 
 
-def exit_if_skipped(inputs: Inputs) -> None:
-    if inputs.failures:
-        print(f"Files that could not be read: {len(inputs.failures)}.")
+def exit_if_skipped(failures: list[str]) -> None:
+    if failures:
+        print(f"Files that could not be read: {len(failures)}.")
         raise SystemExit(SOME_INPUTS_SKIPPED)

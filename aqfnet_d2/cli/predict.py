@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
+import aqfnet_d2
 from aqfnet_d2.cli import options
-from aqfnet_d2.reports.predictions import PredictionWriter, find_inputs
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,10 +16,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    inputs = find_inputs(args.inputs, args.out)
-    predictor = options.open_predictor(args)
-    writer = PredictionWriter(predictor, args.out, pictures=not args.no_pictures, csv=args.csv, yolo=args.yolo)
-    writer.write(inputs)
-    found = f"{writer.detections:,} detections at {predictor.threshold:g} or more"
-    print(f"{found} in {writer.frames:,} frames; see {args.out}.")
-    options.exit_if_skipped(inputs)
+    files = {"csv": args.csv, "yolo": args.yolo, "pictures": not args.no_pictures}
+    result = aqfnet_d2.predict(
+        args.weights, args.inputs, args.out, **files, **options.predictor_options(args), progress=True
+    )
+    found = f"{sum(len(frame.found) for frame in result.frames):,} detections at {result.threshold:g} or more"
+    print(f"{result.ledger.totals}\n{found} in {len(result.frames):,} frames; see {args.out}.")
+    options.exit_if_skipped(result.failures)

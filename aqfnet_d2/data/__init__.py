@@ -2,5 +2,6 @@
 
 from .augmentation import Augmentation
 from .loader import Batch, TrainLoader
+from .moment import Moment
 
-__all__ = ["Augmentation", "Batch", "TrainLoader"]
+__all__ = ["Augmentation", "Batch", "Moment", "TrainLoader"]

@@ -5,17 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from aqfnet_d2.datasets.records import Record
-from aqfnet_d2.errors import InputError
-from aqfnet_d2.pictures import read_picture
-
-
-def read_record(record: Record) -> np.ndarray:
-    picture = read_picture(record.file_name)
-    if picture.shape[:2] != (record.height, record.width):
-        sizes = f"{picture.shape[1]}×{picture.shape[0]}, but its labels are for {record.width}×{record.height}"
-        raise InputError(f"{record.file_name} is {sizes}")
-    return picture
+from aqfnet_d2.datasets.records import Record, read_record
 
 
 class ImageCache:

@@ -3,16 +3,18 @@
 A window is x1, y1, x2, y2. Where it reaches past the image, the input is black.
 """
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 import torch
 
 from aqfnet_d2.boxes import box_areas, intersections
-from aqfnet_d2.modeling.resize import resize
+from aqfnet_d2.runtime.resize import resize
 
 _MIN_IOUS = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, None)
 _TRIALS = 40
-_CROPS_AT_OBJECTS = 0.9
+_CROPS_AT_OBJECTS = 0.7
 
 
 def rescaled(window: np.ndarray, factor: float | np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -22,14 +24,20 @@ def rescaled(window: np.ndarray, factor: float | np.ndarray, rng: np.random.Gene
     return np.concatenate([start, start + sides * factor])
 
 
-def crop_at_object(frame: np.ndarray, sides: np.ndarray, boxes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def crop_at_object(
+    frame: Sequence[int], sides: Sequence[float], boxes: np.ndarray, appeal: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """A window of the given sides, inside the frame if it fits. Most hold an object; the rest teach the background."""
-    point = rng.random(2) * frame[2:]
-    if len(boxes) and rng.random() < _CROPS_AT_OBJECTS:
-        point = rng.choice(boxes).reshape(2, 2).mean(0)
-    room = frame[2:] - sides
-    start = (point - rng.random(2) * sides).clip(np.minimum(room, 0), np.maximum(room, 0)).round()
-    return np.concatenate([start, start + sides])
+    kind, which, *places = rng.random(4).tolist()
+    chances, box = appeal.cumsum(), None
+    if len(boxes) and chances[-1] and kind < _CROPS_AT_OBJECTS:
+        box = boxes[chances.searchsorted(which * chances[-1], "right")].tolist()
+    start = []
+    for axis in (0, 1):
+        room = frame[axis] - sides[axis]
+        first, last = (0, room) if box is None else (box[axis + 2] - sides[axis], box[axis])  # Where it holds the box.
+        start.append(round(min(max(first + places[axis] * (last - first), min(room, 0)), max(room, 0))))
+    return np.array([*start, start[0] + sides[0], start[1] + sides[1]])
 
 
 def holds_centres(window: np.ndarray, boxes: np.ndarray) -> np.ndarray:
@@ -59,16 +67,24 @@ def render(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Resample a BGR picture's window, once, onto a black RGB canvas.
 
-    Returns the part of the picture that was used and the part of the canvas that it fills, in whole pixels.
+    Returns the part of the picture that was used and the part of the canvas that it fills, each as two corners in
+    whole pixels.
     """
-    scale = np.tile(canvas.shape[1::-1] / (window[2:] - window[:2]), 2)
-    source = window.round().clip(0, np.tile(picture.shape[1::-1], 2)).astype(int)
-    target = ((source - np.tile(window[:2], 2)) * scale).round().clip(0, np.tile(canvas.shape[1::-1], 2)).astype(int)
-    if (source[2:] > source[:2]).all() and (target[2:] > target[:2]).all():
-        part = np.ascontiguousarray(picture[source[1] : source[3], source[0] : source[2]])
-        place = canvas[target[1] : target[3], target[0] : target[2]]
-        resized = resize(torch.from_numpy(part).permute(2, 0, 1), place.shape[:2]).permute(1, 2, 0).numpy()
-        cv2.cvtColor(resized, cv2.COLOR_BGR2RGB, dst=place)
+    edges = window.tolist()
+    left, right, x1, x2 = _span(edges[0], edges[2], picture.shape[1], canvas.shape[1])
+    top, bottom, y1, y2 = _span(edges[1], edges[3], picture.shape[0], canvas.shape[0])
+    if right > left and bottom > top and x2 > x1 and y2 > y1:
+        part, place = picture[top:bottom, left:right], canvas[y1:y2, x1:x2]
+        if part.shape != place.shape:
+            image = torch.from_numpy(np.ascontiguousarray(part)).permute(2, 0, 1)
+            part = resize(image, place.shape[:2]).permute(1, 2, 0).numpy()
+        cv2.cvtColor(part, cv2.COLOR_BGR2RGB, dst=place)
         if colour is not None:
             cv2.transform(place, colour, dst=place)
-    return source, target
+    return np.array([[left, top], [right, bottom]]), np.array([[x1, y1], [x2, y2]])
+
+
+def _span(start: float, end: float, picture_side: int, canvas_side: int) -> list[int]:
+    """Along one axis: the window's ends within the picture, and where those fall on the canvas."""
+    source = [min(max(round(edge), 0), picture_side) for edge in (start, end)]
+    return source + [min(max(round((edge - start) * canvas_side / (end - start)), 0), canvas_side) for edge in source]

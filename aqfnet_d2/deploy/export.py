@@ -4,6 +4,8 @@ import json
 import logging
 import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -13,16 +15,18 @@ import torch
 from torch import Tensor, nn
 
 from aqfnet_d2.checkpoint import read_weights
+from aqfnet_d2.checkpoint.loading import load_model
+from aqfnet_d2.deploy.extras import import_extra
 from aqfnet_d2.deploy.model_card import ENCODED_PREFIX, METADATA_KEY, ModelCard
-from aqfnet_d2.deploy.runtimes import import_extra, open_onnx
+from aqfnet_d2.deploy.on_openvino import EncoderHalf, as_encoded
+from aqfnet_d2.deploy.runtimes import open_onnx
 from aqfnet_d2.errors import InputError
 from aqfnet_d2.files import replacing
 from aqfnet_d2.modeling.detector import Detector
-from aqfnet_d2.modeling.inference import FusedDetector
-from aqfnet_d2.modeling.loading import load_model
+from aqfnet_d2.modeling.fused import BoxFinder, fused_copy
 from aqfnet_d2.modeling.postprocess import best_classes
-from aqfnet_d2.modeling.resize import Framing
 from aqfnet_d2.modeling.structures import RankedBoxes
+from aqfnet_d2.runtime.resize import Framing
 
 OPSET = 18
 TOLERANCE = 1e-3
@@ -33,13 +37,12 @@ class _FromPixels(nn.Module):
 
     def __init__(self, detector: Detector) -> None:
         super().__init__()
-        self.network = FusedDetector(detector, best_classes)
+        self.network = BoxFinder(fused_copy(detector), best_classes)
+        self.encoder = EncoderHalf(self.network)
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        pixels, detector = images.float().permute(0, 3, 1, 2), self.network.detector
-        encoded = detector.encode(pixels)
-        detections = best_classes(detector.decode(encoded, *pixels.shape[2:]))
-        return *detections, *encoded.features, *([] if encoded.level_logits is None else [encoded.level_logits])
+        encoded = self.encoder(images)
+        return *self.network.decode(as_encoded(encoded)), *encoded
 
 
 def export_onnx(weights: str | Path, out: str | Path, input_size: int | tuple[int, int] | None = None) -> float:
@@ -56,8 +59,7 @@ def export_onnx(weights: str | Path, out: str | Path, input_size: int | tuple[in
     network = _FromPixels(model.detector).eval()
     images = _test_images(card.framing.size)
 
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+    with _quietly(), torch.no_grad():
         program = torch.onnx.export(
             network,
             (images[:2],),
@@ -92,6 +94,18 @@ def export_onnx(weights: str | Path, out: str | Path, input_size: int | tuple[in
     return difference
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    exporter = logging.getLogger("torch.onnx")
+    level = exporter.level
+    exporter.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        exporter.setLevel(level)
+
+
 def _test_images(size: tuple[int, int]) -> Tensor:
     """(3, H, W, 3) of blotches at three scales. On a flat image all tokens tie, and either choice would be right."""
     rng = np.random.default_rng(0)
@@ -101,7 +115,7 @@ def _test_images(size: tuple[int, int]) -> Tensor:
 
 def _difference(expected: RankedBoxes, actual: RankedBoxes) -> float:
     """Rows are compared as sets, and by their 90th percentile: a near-tie may swap a few queries for others."""
-    if not torch.equal(expected.counts, actual.counts):
+    if (expected.counts - actual.counts).abs().max() > 1:  # A peak may lie on the line.
         return float("inf")
     rows = [torch.cat([d.boxes, d.scores[..., None], d.classes[..., None]], -1) for d in (expected, actual)]
     return float(torch.cdist(rows[0], rows[1], p=float("inf")).amin(2).quantile(0.9, 1).max())

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from aqfnet_d2.checkpoint import Checkpoint
 from aqfnet_d2.modeling import AQFNet
-from aqfnet_d2.modeling.resize import Framing, network_size
+from aqfnet_d2.runtime.resize import Framing, network_size
 
 METADATA_KEY = "aqfnet_d2"
 ENCODED_PREFIX = "encoded_"  # In an ONNX file, names the tensors that pass from the encoder to the decoder.

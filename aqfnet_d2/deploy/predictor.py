@@ -3,8 +3,9 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 import torch
@@ -12,38 +13,45 @@ from detectron2.data.catalog import Metadata
 from detectron2.structures import Instances
 
 from aqfnet_d2.concurrency import batched, map_ahead
-from aqfnet_d2.deploy.runtimes import open_onnx, open_pytorch
-from aqfnet_d2.deploy.tiling import cut, merge_tiles, tile_windows
+from aqfnet_d2.deploy.runtimes import open_runtime
+from aqfnet_d2.deploy.scale import Window, ZoomChooser, is_large
+from aqfnet_d2.deploy.tiling import merge_tiles, tile_windows
 from aqfnet_d2.detections import Detections
 from aqfnet_d2.errors import InputError
-from aqfnet_d2.modeling.postprocess import to_instances
-from aqfnet_d2.modeling.resize import resize_runs
-from aqfnet_d2.modeling.structures import RankedBoxes
-from aqfnet_d2.pictures import read_picture
+from aqfnet_d2.modeling.postprocess import to_detections
+from aqfnet_d2.pictures import Frame, Image, open_frame
 from aqfnet_d2.pictures.frame import memory_weight
-
-Image = np.ndarray | str | Path
+from aqfnet_d2.runtime.resize import resize_runs
 
 DEFAULT_THRESHOLD = 0.5
 _GPU_BATCH = 16
-_TILE_BEYOND = 2.0  # Times a training image's longer side.
 _SMALLEST_TILE = 32
+
+
+class View(NamedTuple):
+    """One input of the network: a window of a frame."""
+
+    window: Window
+    picture: np.ndarray
+    seen_at: tuple[int, int]  # The height and width that it is resized to.
 
 
 class Predictor:
     """Called like Detectron2's `DefaultPredictor`: with a BGR array, or a path; or with a list of them.
 
-    Each query is reported once, under its best class, if its score reaches the threshold.
+    Each query is reported once, under its best class, if its score reaches the threshold. Any number of threads may
+    share one predictor.
 
     Args:
         weights: our checkpoint, an exported .onnx file, or a `transformers` D-FINE folder or hub name.
         threshold: by default the checkpoint's, else 0.5.
         device: by default the GPU if there is one; for an ONNX file, the CPU.
         input_size: a side or (height, width) to run at, in place of the size that the model was trained at.
-        tile: by default, frames over twice as long as the training images are cut into tiles of their size.
-            False never tiles; a side or (height, width) always does.
+        tile: by default, a frame much larger than the training images is tiled or reduced, whichever the model's
+            response favours. False never tiles; a side or (height, width) always does.
         precision: fp32, fp16 or bf16. By default fp16 on a GPU and fp32 on a CPU; bf16 on OpenVINO if the CPU has it.
-        runtime: for an ONNX file, "openvino" or "onnxruntime".
+        runtime: "pytorch", "openvino" or, for an ONNX file, "onnxruntime". By default a CPU starts on PyTorch, and
+            moves to OpenVINO, if that is installed, once there is enough work to repay converting the model.
         compile: use `torch.compile`, which costs minutes for each new batch size.
     """
 
@@ -63,14 +71,7 @@ class Predictor:
             raise InputError(f"threshold {threshold}: must be from 0 to 1")
         if tile is not None and tile is not False and np.min(tile) < _SMALLEST_TILE:
             raise InputError(f"tile {tile}: must be at least {_SMALLEST_TILE} pixels")
-        if Path(weights).suffix == ".onnx":
-            if input_size is not None or compile:
-                raise InputError(f"{weights}: an ONNX file has a fixed input size, and is not compiled")
-            self.runtime = open_onnx(Path(weights), runtime, device, precision)
-        elif runtime is not None:
-            raise InputError(f"{weights}: {runtime} needs an ONNX file; make one with `aqfnet export`")
-        else:
-            self.runtime = open_pytorch(weights, device, input_size, precision, compile)
+        self.runtime = open_runtime(weights, runtime, device, input_size, precision, compile)
         card = self.runtime.card
         self.class_names, self.class_ids = card.class_names, card.class_ids
         self.metadata = Metadata(thing_classes=self.class_names)  # For Detectron2's `Visualizer`.
@@ -85,49 +86,69 @@ class Predictor:
     def __call__(self, images: Any) -> Any:
         """`{"instances": Instances}` for each image, on the CPU, by falling score."""
         if not isinstance(images, list | tuple):
-            return next(self._results([read_picture(images)]))
-        return list(self._results(map_ahead(read_picture, images, 2 * self.batch_size, memory_weight)))
+            return self._as_instances([open_frame(images)], 1)[0]
+        return self._as_instances(map_ahead(open_frame, images, 2 * self.batch_size, memory_weight), len(images))
 
-    def detect(self, pictures: Iterable[np.ndarray]) -> Iterator[tuple[tuple[int, int], Detections]]:
-        """A stream of 8-bit BGR pictures to each one's (height, width) and detections. Batches run across frames."""
-        frames: deque[tuple[tuple[int, int], np.ndarray | None]] = deque()
+    def detect(self, frames: Iterable[Frame], expected: int = 1) -> Iterator[tuple[Frame, Detections]]:
+        """Each frame with its detections. `expected` is about how many frames there are.
 
-        def views() -> Iterator[np.ndarray]:
-            for picture in pictures:
-                height, width = picture.shape[:2]
-                windows = self._windows(height, width)
-                frames.append(((height, width), windows))
-                yield from [picture] if windows is None else (cut(picture, w) for w in windows.reshape(-1, 4))
+        Frames are cut into one stream of views, so that batches run across frames. Each frame then takes its own
+        views' results back from the stream, and merges them.
+        """
+        waiting: deque[tuple[Frame, np.ndarray]] = deque()
+        results = self._look(self._all_views(frames, expected, waiting), self.threshold)
+        for first in results:
+            frame, windows = waiting.popleft()
+            others = list(islice(results, windows[..., 0].size - 1))
+            yield frame, _joined([first, *others], windows, frame.size)
 
-        results = (found for batch in batched(views(), self.batch_size) for found in self._run(batch))
-        for found in results:
-            size, windows = frames.popleft()
-            if windows is not None:
-                origins = np.tile(windows.reshape(-1, 4)[:, :2], 2)
-                tiles = zip([found, *(next(results) for _ in origins[1:])], origins, strict=True)
-                found = merge_tiles(
-                    [replace(f, boxes=(f.boxes + o).clip(0, size[::-1] * 2)) for f, o in tiles], windows
-                )
-            yield size, found
+    def _as_instances(self, frames: Iterable[Frame], expected: int) -> list[dict[str, Instances]]:
+        return [{"instances": found.to_instances()} for _, found in self.detect(frames, expected)]
 
-    def _results(self, pictures: Iterable[np.ndarray]) -> Iterator[dict[str, Instances]]:
-        for size, found in self.detect(pictures):
-            yield {"instances": replace(found, image_size=size).to_instances()}
+    def _all_views(self, frames: Iterable[Frame], expected: int, waiting: deque[Any]) -> Iterator[View]:
+        """Notes each frame and its windows in `waiting`, before its first view."""
+        card = self.runtime.card
+        zoom_for = ZoomChooser(self._probe, card.frame_size or [], min(card.threshold or 1, DEFAULT_THRESHOLD))
+        for done, frame in enumerate(frames):
+            windows, zoom = self._windows(frame, zoom_for)
+            waiting.append((frame, windows))
+            self.runtime.expect(windows[..., 0].size * max(expected - done, 1))
+            yield from (self._view(frame, window, zoom) for window in windows.reshape(-1, 4).tolist())
 
-    def _windows(self, height: int, width: int) -> np.ndarray | None:
-        trained_on = self.runtime.card.frame_size
-        if self.tile is None and trained_on and max(height, width) > _TILE_BEYOND * max(trained_on):
-            return tile_windows(height, width, trained_on)
-        if self.tile and (np.array([height, width]) > self.tile).any():
-            return tile_windows(height, width, np.broadcast_to(self.tile, 2).tolist())
-        return None
+    def _windows(self, frame: Frame, zoom_for: ZoomChooser) -> tuple[np.ndarray, float]:
+        """The frame's windows (rows, columns, 4), and their zoom."""
+        (height, width), trained_on = frame.size, self.runtime.card.frame_size
+        whole = np.array([[[0, 0, width, height]]])
+        if self.tile and (np.array(frame.size) > self.tile).any():
+            return tile_windows(height, width, np.broadcast_to(self.tile, 2).tolist()), 1.0
+        if self.tile is not None or not trained_on or not is_large(frame.size, trained_on):
+            return whole, 1.0
+        zoom = zoom_for(frame)
+        tile = [round(side * zoom) for side in trained_on]
+        return whole if max(tile) >= max(frame.size) else tile_windows(height, width, tile), zoom
 
-    def _run(self, pictures: list[np.ndarray]) -> list[Detections]:
-        run, card, device = self.runtime
-        images = [
-            torch.from_numpy(np.require(picture, requirements=["C", "W"])).permute(2, 0, 1) for picture in pictures
-        ]
-        sizes = [picture.shape[:2] for picture in pictures]
-        batches = resize_runs(images, [card.framing(*size) for size in sizes], device, bgr=True)
-        on_host = (RankedBoxes(*(field.cpu() for field in run(batch))) for batch in batches)
-        return list(map(Detections.from_instances, to_instances(on_host, sizes, self.threshold)))
+    def _view(self, frame: Frame, window: Window, zoom: float) -> View:
+        x1, y1, x2, y2 = window
+        seen_at = self.runtime.card.framing(max(1, round((y2 - y1) / zoom)), max(1, round((x2 - x1) / zoom)))
+        below, beside = max(y2 - frame.size[0], 0), max(x2 - frame.size[1], 0)
+        if not (below or beside):
+            return View(window, frame.cut(window, seen_at), seen_at)
+        # A frame that is narrower than the tile is filled out with black, so that objects keep their scale.
+        part = frame.cut((x1, y1, x2 - beside, y2 - below))
+        return View(window, np.pad(part, [(0, below), (0, beside), (0, 0)]), seen_at)
+
+    def _probe(self, frame: Frame, windows: Iterable[Window], zoom: float) -> Iterator[Detections]:
+        return self._look((self._view(frame, window, zoom) for window in windows), 0.0)
+
+    def _look(self, views: Iterable[View], threshold: float) -> Iterator[Detections]:
+        """Each view's detections, in the pixels of its frame."""
+        for batch in batched(views, self.batch_size):
+            images = [torch.from_numpy(np.require(v.picture, requirements=["C", "W"])).permute(2, 0, 1) for v in batch]
+            inputs = resize_runs(images, [view.seen_at for view in batch], self.runtime.device, bgr=True)
+            yield from to_detections(map(self.runtime.run, inputs), [view.window for view in batch], threshold)
+
+
+def _joined(parts: list[Detections], windows: np.ndarray, size: tuple[int, int]) -> Detections:
+    inside = [replace(part, boxes=part.boxes.clip(0, size[::-1] * 2), image_size=size) for part in parts]
+    is_whole_frame = windows.ravel().tolist() == [0, 0, *size[::-1]]
+    return inside[0] if is_whole_frame else merge_tiles(inside, windows)

@@ -27,13 +27,6 @@ def tile_windows(height: int, width: int, tile: Sequence[int]) -> np.ndarray:
     return np.stack([x, y, x + tile[1], y + tile[0]], -1)
 
 
-def cut(picture: np.ndarray, window: np.ndarray) -> np.ndarray:
-    """A frame that is narrower than the tile is filled out with black, so that objects keep their scale."""
-    x1, y1, x2, y2 = window
-    part = picture[y1:y2, x1:x2]
-    return np.pad(part, [(0, y2 - y1 - part.shape[0]), (0, x2 - x1 - part.shape[1]), (0, 0)])
-
-
 def merge_tiles(found: Sequence[Detections], windows: np.ndarray) -> Detections:
     """`found` has each tile's detections in the frame's pixels, row by row.
 

@@ -2,6 +2,7 @@
 
 from .config import load_config
 from .main import main, run
-from .optimizer import FlatCosine, adamw
+from .optimizer import adamw, muon
+from .schedule import FlatCosine
 
-__all__ = ["FlatCosine", "adamw", "load_config", "main", "run"]
+__all__ = ["FlatCosine", "adamw", "load_config", "main", "muon", "run"]

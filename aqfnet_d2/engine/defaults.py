@@ -5,31 +5,40 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import torch
 from detectron2.config import LazyCall
 from omegaconf import DictConfig
 
-from aqfnet_d2.boxes import box_areas
+from aqfnet_d2.boxes import box_areas, box_sides
 from aqfnet_d2.checkpoint import BackboneWeights, Checkpoint, read_start
 from aqfnet_d2.checkpoint.hub import DownloadError
+from aqfnet_d2.checkpoint.loading import load_model
+from aqfnet_d2.components import rebuild
+from aqfnet_d2.concurrency import core_count
 from aqfnet_d2.data.loader import steps_per_epoch
 from aqfnet_d2.datasets.records import Split
-from aqfnet_d2.engine.config import apply_overrides, as_text
+from aqfnet_d2.engine.config import apply_overrides, as_text, common_config
 from aqfnet_d2.errors import InputError
-from aqfnet_d2.modeling.architecture import rebuild
-from aqfnet_d2.modeling.loading import load_model
-from aqfnet_d2.modeling.resize import Framing, network_size
-from aqfnet_d2.packaged_configs import common_config
+from aqfnet_d2.modeling import PeakDecoder
+from aqfnet_d2.modeling.sizes import SIZES, quick
+from aqfnet_d2.runtime.hardware import pick_device
+from aqfnet_d2.runtime.resize import Framing, network_size
 
 DEFAULT_WEIGHTS = {
-    "n": "timm/hgnetv2_b0.ssld_stage1_in22k_in1k",
+    "n": "timm/mobilenetv4_conv_small.e2400_r224_in1k",
     "s": "ustc-community/dfine-small-obj2coco",
     "m": "ustc-community/dfine-medium-obj2coco",
 }
 _DFINE_SIZES = {"hgnetv2_b0": "s", "hgnetv2_b2": "m"}
 _PAPER_DENSITY = 300  # Above the 99th percentile of VisDrone's objects an image, which the paper's budgets suit.
 _LARGEST_BUDGET_FACTOR = 5
-_MOST_EVALUATIONS = 20
-_AMPLE_SIDE = 32  # Pixels. Larger objects gain little from more.
+_MOST_EVALUATIONS = 10
+_LEAST_SIDE, _AMPLE_SIDE = 16, 32  # Of the median object, in pixels. Larger objects gain little from more.
+_MOST_ENLARGED = 2.0
+_PANE_IN_OBJECTS = 2.0  # A mosaic's pane is at least this many median objects long.
+_BYTES_A_PIXEL = 4000  # Of a GPU's memory, for each pixel of a batch: twice what D-FINE-M takes.
+_STEPS_AN_OBJECT, _FEWEST_STEPS = 1, 1000
+_STEPS_ON_A_GPU, _STEPS_ON_A_CORE = 60_000, {"n": 10_000, "s": 1000, "m": 600}
 
 
 def starting_config(size: str | None, weights: str | None, default_size: str) -> DictConfig:
@@ -43,7 +52,7 @@ def starting_config(size: str | None, weights: str | None, default_size: str) ->
             "or none to start from random weights"
         ) from error
 
-    cfg, models = common_config("hires_recipe"), common_config("models")
+    cfg = common_config("hires_recipe")
     cfg.train.init_checkpoint = start and as_text(Path(source).resolve() if Path(source).exists() else source)
     if isinstance(start, Checkpoint) and Path(source).is_file():
         if size:
@@ -55,71 +64,97 @@ def starting_config(size: str | None, weights: str | None, default_size: str) ->
         its_size = _DFINE_SIZES[start.architecture["backbone"]["bottom_up"]["name"]]
         if size not in (None, its_size):
             raise InputError(f"{source} is D-FINE-{its_size.upper()}, which cannot start --model {size}")
-        cfg.model = models[f"aqfnet_{its_size}"]
+        cfg.model = quick(its_size)
     else:
-        cfg.model = models[f"aqfnet_{size or default_size}"]
+        cfg.model = quick(size or default_size)
     if isinstance(start, BackboneWeights):
         cfg.model.backbone.bottom_up.name = start.name
         cfg.model.pixel_mean, cfg.model.pixel_std = ([255 * v for v in values] for values in (start.mean, start.std))
 
     if start is None:
         cfg.optimizer.backbone_lr = cfg.optimizer.lr
-    elif cfg.model.backbone.bottom_up.name == "hgnetv2_b2":  # As in D-FINE, the larger backbone moves more slowly.
-        cfg.optimizer.backbone_lr = cfg.optimizer.lr / 10
-    if isinstance(start, Checkpoint):  # Our higher rate is for a fresh neck and decoder.
-        gentler = common_config("recipe").optimizer.lr / cfg.optimizer.lr
-        cfg.optimizer.lr, cfg.optimizer.backbone_lr = gentler * cfg.optimizer.lr, gentler * cfg.optimizer.backbone_lr
+    if size_of(cfg) != "n":  # Wider layers take smaller steps.
+        _scale_rates(cfg, 0.5)
+    if isinstance(start, Checkpoint):  # Our full rate is for a fresh neck.
+        _scale_rates(cfg, 0.4)
     return cfg
 
 
+def size_of(cfg: DictConfig) -> str:
+    return next(
+        (name for name, size in SIZES.items() if size.fusion_width == cfg.model.backbone.get("fusion_width")), "n"
+    )
+
+
+def _scale_rates(cfg: DictConfig, factor: float) -> None:
+    cfg.optimizer.lr, cfg.optimizer.backbone_lr = factor * cfg.optimizer.lr, factor * cfg.optimizer.backbone_lr
+
+
 def fit_to_data(cfg: DictConfig, train: Split, overrides: Sequence[str]) -> DictConfig:
-    """Fits the schedules to the run's length, and the scale and the query budgets to the data. Overrides win."""
-    recipe_epochs = cfg.train.epochs
-    apply_overrides(cfg, overrides)
-    batch = cfg.dataloader.train
-    epochs = cfg.train.epochs
-    steps = epochs * steps_per_epoch(len(train.records), batch.batch_size)
+    """Fits the scale, the query budgets, the batch and the length to the data and the machine. Overrides win.
 
+    Each choice builds on the earlier ones, so the overrides are applied after each.
+    """
+    cfg.train.epochs = None
     cfg.model.decoder.num_classes = len(train.class_names)
-    batch.augmentation.strong_epochs *= epochs / recipe_epochs
-    cfg.lr_multiplier.flat_epochs *= epochs / recipe_epochs
-    cfg.lr_multiplier.decay_end_epochs *= epochs / recipe_epochs
-    cfg.lr_multiplier.warmup_steps = min(cfg.lr_multiplier.warmup_steps, math.ceil(steps / 10))
-    cfg.train.ema.warmup_steps = min(cfg.train.ema.warmup_steps, math.ceil(steps / 20))
-    cfg.train.ema.decay = min(cfg.train.ema.decay, max(0.0, 1 - 20 / steps))
-    cfg.train.eval_period = math.ceil(epochs / _MOST_EVALUATIONS)
-    cfg.train.checkpoint_period = math.ceil(min(cfg.train.eval_period, 200 * epochs / steps))
-
-    size = network_size(cfg.model.input_size)
-    cfg.model.native_scale = cfg.model.get("native_scale") or _native_scale(train, size)
-    framing = Framing(size, apply_overrides(cfg, overrides).model.native_scale)
-    if framing.scale is None:
-        batch.augmentation.mosaic = 0.0  # Four whole images in one input would halve their objects.
-    crops = [max(1, math.prod(framing(r.height, r.width)) / math.prod(size)) for r in train.records]
-    _raise_budgets(cfg, float(np.percentile(np.divide([r.object_count for r in train.records], crops), 99)))
+    for choose in (_choose_scale, _choose_budgets, _choose_batch, _choose_length):
+        choose(apply_overrides(cfg, overrides), train)
     return apply_overrides(cfg, overrides)
 
 
-def _native_scale(train: Split, size: tuple[int, int]) -> float | None:
-    """A scale for crops, if fitting whole frames into the input would leave the objects much smaller than that."""
+def _choose_scale(cfg: DictConfig, train: Split) -> None:
+    """Objects get enough pixels, and no more; the largest must still fit a crop."""
+    size = network_size(cfg.model.input_size)
     sides = box_areas(np.concatenate([record.boxes for record in train.records])) ** 0.5
-    if not len(sides):
-        return None
     typical, largest = np.percentile(sides, [50, 99])
-    scale = min(1.0, _AMPLE_SIDE / typical, min(size) / 2 / largest)  # Large objects must fit a mosaic's pane.
+    scale = min(np.clip(1.0, _LEAST_SIDE / typical, _AMPLE_SIDE / typical), _MOST_ENLARGED, min(size) / 1.5 / largest)
     fitted = (math.prod(size) / np.median([record.width * record.height for record in train.records])) ** 0.5
-    return round(float(scale), 3) if scale > 1.25 * fitted else None
+    if cfg.model.decoder._target_ is PeakDecoder or scale > 1.25 * fitted:
+        cfg.model.native_scale = round(float(scale), 3)
 
 
-def _raise_budgets(cfg: DictConfig, dense_count: float) -> None:
-    model = cfg.model
-    if dense_count <= _PAPER_DENSITY:
-        return
-    wanted = min(dense_count / _PAPER_DENSITY, _LARGEST_BUDGET_FACTOR)
-    # A checkpoint's budgets may have been raised before.
-    factor = max(1.0, wanted * _PAPER_DENSITY / model.num_queries)
+def _choose_budgets(cfg: DictConfig, train: Split) -> None:
+    model, size = cfg.model, network_size(cfg.model.input_size)
+    framing, augmentation = Framing(size, model.native_scale), cfg.dataloader.train.augmentation
+    if framing.scale is None:
+        augmentation.mosaic = 0.0  # Four whole images in one input would halve their objects.
+    else:
+        sides = framing.scale * np.concatenate([box_sides(record.boxes).max(1) for record in train.records])
+        finest = min(size) / (_PANE_IN_OBJECTS * np.median(sides))
+        augmentation.grids = [grid for grid in augmentation.grids if grid <= finest] or [1]
+        if np.percentile(sides, 99) > min(size) / 2:  # The largest objects are whole only in a whole input.
+            augmentation.mosaic = 0.75
+
+    crops = [max(1, math.prod(framing(r.height, r.width)) / math.prod(size)) for r in train.records]
+    dense_count = np.percentile(np.divide([record.object_count for record in train.records], crops), 99)
+    factor = float(np.clip(dense_count / model.num_queries, 1, _LARGEST_BUDGET_FACTOR))
     model.num_queries = math.ceil(model.num_queries * factor)
     model.criterion.level_bounds = [math.ceil(bound * factor) for bound in model.criterion.level_bounds]
     if model.adaptive is not None:
         model.adaptive.budgets = [math.ceil(budget * factor) for budget in model.adaptive.budgets]
-    cfg.train.best_metric = "coco_500/AP"
+    if np.percentile([record.object_count for record in train.records], 99) > _PAPER_DENSITY:
+        cfg.train.best_metric = "coco_500/AP"
+
+
+def _choose_batch(cfg: DictConfig, train: Split) -> None:
+    if (device := pick_device(cfg.train.device)).type == "cuda":
+        pixels = math.prod(network_size(cfg.model.input_size))
+        fitting = torch.cuda.get_device_properties(device).total_memory / (_BYTES_A_PIXEL * pixels)
+        cfg.dataloader.train.batch_size = int(np.clip(2 ** math.floor(math.log2(fitting)), 2, 16))
+
+
+def _choose_length(cfg: DictConfig, train: Split) -> None:
+    """Without a given length: some passes over all the pixels, within what the machine does in about an hour."""
+    settings, batch = cfg.train, cfg.dataloader.train.batch_size
+    epoch = steps_per_epoch(len(train.records), batch)
+    if settings.minutes or settings.max_iter:
+        return
+    if settings.epochs is None:
+        objects = sum(record.object_count for record in train.records)
+        on_gpu = pick_device(settings.device).type == "cuda"
+        affordable = _STEPS_ON_A_GPU if on_gpu else _STEPS_ON_A_CORE[size_of(cfg)] * min(core_count(), 8)
+        settings.epochs = math.ceil(min(max(_STEPS_AN_OBJECT * objects, _FEWEST_STEPS), affordable) / epoch)
+    steps = settings.epochs * epoch
+    cfg.lr_multiplier.warmup_steps = min(cfg.lr_multiplier.warmup_steps, math.ceil(steps / 10))
+    settings.eval_period = math.ceil(max(settings.epochs / _MOST_EVALUATIONS, min(settings.epochs, 300 / epoch)))
+    settings.checkpoint_period = math.ceil(min(settings.eval_period, 500 / epoch))

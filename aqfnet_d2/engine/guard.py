@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from aqfnet_d2.runtime import private
+
 _GROWTH_PERIOD = 2000
 _FIRST_FP16_SCALE = 1024.0
 
@@ -35,7 +37,7 @@ class OverflowGuard(nn.Module):
     def settle(self, good: Tensor) -> None:
         """Keep this step's statistics, or put the earlier ones back."""
         self._good_statistics.copy_(torch.where(good, torch.cat(self._statistics), self._good_statistics))
-        torch._foreach_copy_(self._statistics, self._good_statistics.split([len(s) for s in self._statistics]))
+        private.copy_each(self._statistics, self._good_statistics.split([len(s) for s in self._statistics]))
         self.skipped += ~good
         self.bad_streak.add_(1).mul_(~good)
         self.good_streak.add_(1).mul_(good)

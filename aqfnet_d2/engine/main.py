@@ -1,7 +1,10 @@
 """What `train_net.py` does."""
 
+import json
 import logging
+import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -11,18 +14,21 @@ from detectron2.engine import default_argument_parser
 from detectron2.utils import comm
 from omegaconf import DictConfig
 
+from aqfnet_d2 import console
 from aqfnet_d2.checkpoint import Checkpoint, read_checkpoint, read_start
-from aqfnet_d2.console import reporting_errors, start_logging
-from aqfnet_d2.datasets.catalog import load_split, load_train_and_val, load_val
+from aqfnet_d2.checkpoint.loading import check_normalisation, load_exactly
 from aqfnet_d2.datasets.records import Split
 from aqfnet_d2.engine.config import load_config
-from aqfnet_d2.engine.evaluation import evaluate, save_evaluation
+from aqfnet_d2.engine.evaluation import save_evaluation, warn_of_overlap
 from aqfnet_d2.engine.launch import Cluster, launch
-from aqfnet_d2.engine.run_folder import FINAL, LAST, RunFolder
-from aqfnet_d2.engine.training import build_model, train
+from aqfnet_d2.engine.parts import build_model
+from aqfnet_d2.engine.resume import as_format_1_ran, holdout_rule
+from aqfnet_d2.engine.run_folder import BEST, FINAL, LAST, LOG, SCORES, RunFolder
+from aqfnet_d2.engine.sources import build_evaluation, read_splits, read_val
+from aqfnet_d2.engine.training import TrainedRun, train
 from aqfnet_d2.errors import InputError
-from aqfnet_d2.hardware import keep_freed_memory, pick_device
-from aqfnet_d2.modeling.loading import check_normalisation, load_exactly
+from aqfnet_d2.output_folder import staged
+from aqfnet_d2.runtime.hardware import pick_device
 
 logger = logging.getLogger(__name__)
 
@@ -34,40 +40,65 @@ _EXAMPLES = """examples:
 
 def main(argv: Sequence[str] | None = None) -> None:
     args = default_argument_parser(_EXAMPLES).parse_args(argv)
-    with reporting_errors():
+    console.take_over_process()
+    with console.reporting_errors():
+        started = console.start_time(own_process=argv is None)
         cfg = load_config(args.config_file, args.opts or [])
         cluster = Cluster(args.num_gpus, args.num_machines, args.machine_rank, args.dist_url)
-        run(cfg, resume=args.resume, eval_only=args.eval_only, cluster=cluster)
+        if args.eval_only:
+            _launch(_evaluate_only, cfg, cluster, args.resume)
+        else:
+            run(cfg, resume=args.resume, cluster=cluster, started=started)
 
 
 def run(
     cfg: DictConfig,
     *,
     resume: bool = False,
-    eval_only: bool = False,
     cluster: Cluster | None = None,
     splits: tuple[Split, Split] | None = None,
-) -> None:
-    """Train, or only evaluate, on every device of `cluster`. `splits` are the config's, if they are read already."""
+    started: float | None = None,
+) -> TrainedRun:
+    """Train on every device of `cluster`. `splits` are the config's, if they are read already."""
+    folder, cluster = RunFolder(cfg.train.output_dir), cluster or Cluster()
+    folder.refuse_data_folder(cfg.dataloader.train.get("dataset"))
+    with folder.owned(resume) if cluster.machine_rank == 0 else nullcontext():
+        _launch(_train, cfg, cluster, resume, splits, started or time.time())
+    if cluster.machine_rank:
+        return TrainedRun(folder.path, folder.path / BEST, None, {})
+    state = read_checkpoint(folder.path / LAST).training or {}
+    scores = json.loads((folder.path / SCORES).read_bytes()) if (folder.path / SCORES).is_file() else {}
+    return TrainedRun(folder.path, folder.path / BEST, state["best_score"], scores)
+
+
+def _launch(job: object, cfg: DictConfig, cluster: Cluster, *arguments: object) -> None:
     # cloudpickle carries classes that the config file itself defines.
-    job = partial(_run_on_device, cloudpickle.dumps(cfg), resume, eval_only, splits)
-    launch(job, cluster or Cluster(), on_gpu=pick_device(cfg.train.device).type == "cuda")
+    pickled, talks = cloudpickle.dumps((job, cfg)), console.is_talking()
+    launch(partial(_on_device, pickled, arguments, talks), cluster, on_gpu=pick_device(cfg.train.device).type == "cuda")
 
 
-def _run_on_device(pickled_cfg: bytes, resume: bool, eval_only: bool, splits: tuple[Split, Split] | None) -> None:
-    cfg = cloudpickle.loads(pickled_cfg)
+def _on_device(pickled: bytes, arguments: tuple[object, ...], talks: bool) -> None:
+    job, cfg = cloudpickle.loads(pickled)
+    if talks and comm.get_world_size() > 1:
+        console.take_over_process(logging.INFO if comm.is_main_process() else logging.WARNING)
+    Path(cfg.train.output_dir).mkdir(parents=True, exist_ok=True)
+    log = console.logging_to(Path(cfg.train.output_dir) / LOG) if comm.is_main_process() else nullcontext()
+    devices = [device.index] if (device := pick_device(cfg.train.device)).type == "cuda" else []
+    benchmarked, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, cfg.train.cudnn_benchmark
+    try:
+        with log, torch.random.fork_rng(devices), torch.enable_grad():
+            job(cfg, *arguments)
+    finally:
+        torch.backends.cudnn.benchmark = benchmarked
+
+
+def _train(cfg: DictConfig, resume: bool, splits: tuple[Split, Split] | None, started: float) -> None:
     folder = RunFolder(cfg.train.output_dir)
-    resumed = None if eval_only else folder.checkpoint_to_resume(resume)
+    resumed = read_checkpoint(folder.path / LAST) if resume and (folder.path / LAST).exists() else None
     comm.synchronize()
-    folder.path.mkdir(parents=True, exist_ok=True)
-    start_logging(folder.path / "log.txt")
-    keep_freed_memory()
-    torch.backends.cudnn.benchmark = cfg.train.cudnn_benchmark
-    if eval_only:
-        _evaluate_only(cfg, _weights_to_evaluate(cfg, folder.path, resume))
-    else:
-        splits = splits or load_train_and_val(cfg.dataloader.train.dataset, cfg.dataloader.test.dataset)
-        train(cfg, *splits, resumed)
+    if resumed:
+        cfg = as_format_1_ran(cfg, resumed, folder)
+    train(cfg, *(splits or read_splits(cfg.dataloader, holdout_rule(resumed))), resumed, started)
 
 
 def _weights_to_evaluate(cfg: DictConfig, folder: Path, resume: bool) -> Checkpoint:
@@ -81,14 +112,17 @@ def _weights_to_evaluate(cfg: DictConfig, folder: Path, resume: bool) -> Checkpo
     raise InputError(f"nothing to evaluate: {folder} has no checkpoint; name one with train.init_checkpoint=FILE")
 
 
-def _evaluate_only(cfg: DictConfig, checkpoint: Checkpoint) -> None:
+def _evaluate_only(cfg: DictConfig, resume: bool) -> None:
+    folder = RunFolder(cfg.train.output_dir)
+    checkpoint = _weights_to_evaluate(cfg, folder.path, resume)
+    cfg = as_format_1_ran(cfg, checkpoint, folder)
     names, ids = checkpoint.architecture["class_names"], checkpoint.architecture["class_ids"]
-    model = build_model(cfg, names, ids)
+    model = build_model(cfg, names or [str(i) for i in range(checkpoint.architecture["decoder"]["num_classes"])], ids)
     load_exactly(model, checkpoint.weights, checkpoint.source)
     check_normalisation(model, checkpoint)
     logger.info(f"Evaluating {checkpoint.source}.")
-    train_source, val_source = cfg.dataloader.train.dataset, cfg.dataloader.test.dataset
-    split = load_split(val_source, "val") if val_source else load_val(train_source)
-    split = split.with_classes(model.class_names, model.class_ids)
-    if evaluation := evaluate(model.to(pick_device(cfg.train.device)), split, cfg.dataloader.test.batch_size):
-        save_evaluation(evaluation, split, Path(cfg.train.output_dir) / "inference")
+    split = read_val(cfg.dataloader, holdout_rule(checkpoint)).with_classes(model.class_names, model.class_ids)
+    if evaluation := build_evaluation(cfg.dataloader, model.to(pick_device(cfg.train.device)))(split):
+        warn_of_overlap(evaluation, checkpoint)
+        with staged(folder.path / "inference", "eval") as out:
+            save_evaluation(evaluation, split, out)

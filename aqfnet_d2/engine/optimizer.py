@@ -1,39 +1,47 @@
-"""The optimiser and the learning-rate schedule."""
+"""Our two optimisers, with their parameter groups. In both, biases, norms and other vectors do not decay."""
 
-import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+
+from aqfnet_d2.engine.muon_with_adamw import MuonWithAdamW
+
+_NARROWEST_MATRIX = 16
 
 
 def adamw(
     *, model: nn.Module, lr: float, backbone_lr: float, weight_decay: float, betas: Sequence[float]
 ) -> torch.optim.AdamW:
-    """Fused AdamW. Biases, norms and other vectors do not decay."""
-    groups = defaultdict(list)
+    """Fused AdamW."""
+    return torch.optim.AdamW(_groups(model, lr, backbone_lr, weight_decay), betas=(betas[0], betas[1]), fused=True)
+
+
+def muon(
+    *, model: nn.Module, lr: float, backbone_lr: float, weight_decay: float, betas: Sequence[float]
+) -> MuonWithAdamW:
+    """Muon for matrices and dense kernels. AdamW, with `betas`, for vectors, depthwise kernels and class layers."""
+    return MuonWithAdamW(_groups(model, lr, backbone_lr, weight_decay, _is_hidden_matrix), (betas[0], betas[1]))
+
+
+def _groups(
+    model: nn.Module,
+    lr: float,
+    backbone_lr: float,
+    weight_decay: float,
+    is_matrix: Callable[[str, Tensor], bool] = lambda name, parameter: False,
+) -> list[dict[str, Any]]:
+    members = defaultdict(list)
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
-            groups[backbone_lr if ".bottom_up." in name else lr, weight_decay * (parameter.ndim > 1)].append(parameter)
-    return torch.optim.AdamW(
-        [{"params": members, "lr": rate, "weight_decay": decay} for (rate, decay), members in groups.items()],
-        betas=(betas[0], betas[1]),
-        fused=True,
-    )
+            rate, decay = backbone_lr if ".bottom_up." in name else lr, weight_decay * (parameter.ndim > 1)
+            members[rate, decay, is_matrix(name, parameter)].append(parameter)
+    return [dict(zip(("lr", "weight_decay", "matrices"), key, strict=True), params=p) for key, p in members.items()]
 
 
-class FlatCosine:
-    """A linear warm-up, flat until `flat_epochs`, a cosine down to `final` at `decay_end_epochs`, and held there."""
-
-    def __init__(self, *, warmup_steps: int, flat_epochs: float, decay_end_epochs: float, final: float) -> None:
-        self.warmup_steps = warmup_steps
-        self.flat_epochs = flat_epochs
-        self.decay_end_epochs = decay_end_epochs
-        self.final = final
-
-    def __call__(self, iteration: int, steps_per_epoch: int) -> float:
-        """The factor on the optimiser's rates."""
-        decayed = (iteration / steps_per_epoch - self.flat_epochs) / max(self.decay_end_epochs - self.flat_epochs, 1e-9)
-        cosine = (1 + math.cos(math.pi * min(max(decayed, 0), 1))) / 2
-        return min(1, (iteration + 1) / max(self.warmup_steps, 1)) * (self.final + (1 - self.final) * cosine)
+def _is_hidden_matrix(name: str, parameter: Tensor) -> bool:
+    if parameter.ndim < 2 or parameter.shape[1] == 1 or "class_" in name:
+        return False
+    return min(len(parameter), parameter[0].numel()) >= _NARROWEST_MATRIX

@@ -1,25 +1,36 @@
 """A run's output folder."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import yaml
 
-from aqfnet_d2.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from aqfnet_d2.checkpoint import Checkpoint, write_checkpoint
 from aqfnet_d2.errors import InputError
 from aqfnet_d2.files import replacing, write_json
+from aqfnet_d2.output_folder import locked
 
 LAST, BEST, FINAL = "model_last.pth", "model_best.pth", "model_final.pth"
+CONFIG, SCORES, LOG = "config.yaml", "scores.json", "log.txt"
+_FILES = (LAST, BEST, FINAL, CONFIG, SCORES, LOG, "metrics.json", "predictor.yaml")
 
 
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
 
-    def checkpoint_to_resume(self, resume: bool) -> Checkpoint | None:
-        """None for a fresh start, which is refused if it would overwrite an earlier run."""
+    def refuse_data_folder(self, data: object) -> None:
+        if isinstance(data, str) and Path(data).exists() and self.path.exists():
+            folder = Path(data) if Path(data).is_dir() else Path(data).parent
+            if folder.samefile(self.path):
+                raise InputError(f"{self.path} is the data's own folder; give the run another")
+
+    def refuse_overwriting(self, resume: bool) -> None:
+        """A fresh start may not replace an earlier run."""
         if resume and (self.path / LAST).exists():
-            return read_checkpoint(self.path / LAST)
+            return
         # A run that was killed between its first best and its first resumable checkpoint may start again.
         for name in (FINAL,) if resume else (LAST, FINAL, BEST):
             if (self.path / name).exists():
@@ -27,13 +38,22 @@ class RunFolder:
                 raise InputError(
                     f"{self.path / name} is from an earlier run: {advice}, or choose another output folder"
                 )
-        return None
+
+    @contextmanager
+    def owned(self, resume: bool) -> Iterator[None]:
+        """Locks the folder for this run."""
+        with locked(self.path, "train") as folder:
+            self.refuse_overwriting(resume)
+            if not (resume and (self.path / LAST).exists()):
+                folder.refuse_overwriting(_FILES)
+            folder.claim(_FILES)
+            yield
 
     def save(self, name: str, checkpoint: Checkpoint) -> None:
         write_checkpoint(checkpoint, self.path / name)
 
     def save_scores(self, scores: dict[str, dict[str, float]]) -> None:
-        write_json(self.path / "scores.json", scores)
+        write_json(self.path / SCORES, scores)
 
     def save_predictor_config(self, device: str) -> None:
         """A yacs config with stock keys only, for `DefaultPredictor` and SAHI. The model does the one resize."""

@@ -5,7 +5,8 @@
 Nothing in a graph depends on the number of objects, so a run captures each of them once.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -16,15 +17,21 @@ from torch import Tensor
 
 from aqfnet_d2.engine.ema import EMA
 from aqfnet_d2.engine.guard import OverflowGuard
+from aqfnet_d2.engine.muon_with_adamw import MuonWithAdamW
 from aqfnet_d2.modeling import AQFNet
 from aqfnet_d2.modeling.losses import Supervision
-from aqfnet_d2.modeling.replay import GraphPool, Replay
 from aqfnet_d2.modeling.structures import NoisedQueries, Outputs, Targets
+from aqfnet_d2.runtime import private
+from aqfnet_d2.runtime.replay import GraphPool, Replay
+
+
+def steps_on_device(optimizer: torch.optim.Optimizer) -> bool:
+    """Whether it can clip, and skip a step, without reading the device. Only then can its step be replayed."""
+    is_adam = isinstance(optimizer, torch.optim.Adam | torch.optim.AdamW)
+    return isinstance(optimizer, MuonWithAdamW) or (is_adam and bool(optimizer.defaults["fused"]))
 
 
 class TrainStep:
-    """`optimizer` must be one of PyTorch's fused ones: those can skip a step without reading the device."""
-
     def __init__(
         self,
         model: AQFNet,
@@ -34,7 +41,7 @@ class TrainStep:
         clip_norm: float,
         dtype: torch.dtype = torch.float32,
         graphed: bool = False,
-        compiler: Callable[[Any], Any] = lambda module: module,
+        compiler: Callable[[Any], Any] | None = None,
     ) -> None:
         self.model = model.train()
         self.optimizer = optimizer
@@ -43,21 +50,44 @@ class TrainStep:
         self.dtype = dtype
         self.device = model.device
         self.objects_without_query = 0
+        self._outputs: Any = None
         self.guard = OverflowGuard(model, self.device, scales_loss=dtype == torch.float16)
-        self.detector, self.criterion = compiler(model.detector), compiler(model.criterion)
+        self.is_eager = not graphed and compiler is None
+        self.detector, self.criterion = (compiler(m) if compiler else m for m in (model.detector, model.criterion))
 
-        self.parameters: list[Tensor] = [p for group in optimizer.param_groups for p in group["params"]]
+        self.parameters: list[Tensor] = [p for g in optimizer.param_groups for p in g["params"] if p.requires_grad]
         self.flat_gradient, self.gradients = _lay_gradients_end_to_end(self.parameters)
         self.base_rates = [float(group["lr"]) for group in optimizer.param_groups]
-        for group, rate in zip(optimizer.param_groups, self.base_rates, strict=True):
-            group.update(lr=torch.tensor(rate, device=self.device), capturable=self.device.type == "cuda")
-        vars(optimizer)["_warned_capturable_if_run_uncaptured"] = True  # The warm-up steps are eager on purpose.
+        self.on_device = steps_on_device(optimizer)
+        if self.on_device:
+            for group, rate in zip(optimizer.param_groups, self.base_rates, strict=True):
+                group.update(lr=torch.tensor(rate, device=self.device), capturable=self.device.type == "cuda")
+            private.allow_uncaptured_steps(optimizer)  # The warm-up steps are eager on purpose.
+        self.parts = self._parts(GraphPool(self.device) if graphed else None)
 
-        pool = GraphPool(self.device) if graphed else None
-        self.parts = [Replay(part, self.device, pool) for part in (self.forward, self.backward, self.update)]
+    def _parts(self, pool: GraphPool | None) -> list[Replay]:
+        return [Replay(part, self.device, pool) for part in (self.forward, self.backward, self.update)]
+
+    def go_eager(self) -> None:
+        self.is_eager, self.parts = True, self._parts(None)
+        self.detector, self.criterion = self.model.detector, self.model.criterion
+
+    @contextmanager
+    def eagerly(self) -> Iterator[None]:
+        fast = self.is_eager, self.parts, self.detector, self.criterion, self._outputs
+        self.go_eager()
+        try:
+            yield
+        finally:
+            self.is_eager, self.parts, self.detector, self.criterion, self._outputs = fast
 
     def __call__(
-        self, images: Tensor, targets: Targets, rate_factor: float, rng: np.random.Generator
+        self,
+        images: Tensor,
+        targets: Targets,
+        rate_factor: float,
+        rng: np.random.Generator,
+        after_backward: Callable[[], None] | None = None,
     ) -> dict[str, Tensor]:
         """Returns the losses and other figures, on the device. The next step overwrites them."""
         forward, backward, update = self.parts
@@ -68,34 +98,45 @@ class TrainStep:
         figures = backward(supervision)
         if comm.get_world_size() > 1:
             dist.all_reduce(self.flat_gradient.div_(comm.get_world_size()))
+        if after_backward:
+            after_backward()
         for group, rate in zip(self.optimizer.param_groups, self.base_rates, strict=True):
-            group["lr"].fill_(rate * rate_factor)
+            group["lr"] = group["lr"].fill_(rate * rate_factor) if self.on_device else rate * rate_factor
         return figures | update()
 
     def forward(self, images: Tensor, noised: NoisedQueries | None) -> Outputs:
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32, cache_enabled=False):
-            self._outputs: Outputs = self.detector(images, noised)
+            self._outputs = self.detector(images, noised)
         return self._outputs
 
     def backward(self, supervision: Supervision) -> dict[str, Tensor]:
         losses = self.criterion(self._outputs, supervision)
         total = torch.stack(list(losses.values())).sum()
         gradients = torch.autograd.grad(self.guard.scaled(total), self.parameters, materialize_grads=True)
-        torch._foreach_copy_(self.gradients, gradients)
+        private.copy_each(self.gradients, gradients)
         figures = {"total_loss": total, **losses, "queries": self._outputs.ordinary.active.sum(1).float().mean()}
         return {name: value.detach() for name, value in figures.items()}
 
     @torch.no_grad()
     def update(self) -> dict[str, Tensor]:
-        norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(self.gradients))) / self.guard.scale
+        norm = torch.linalg.vector_norm(torch.stack(private.norms(self.gradients))) / self.guard.scale
         good = norm.isfinite()
-        # A fused optimiser divides by `grad_scale`, which here clips too, and does nothing if `found_inf`.
         divisor = self.guard.scale * (norm / self.clip_norm).clamp(min=1)
-        vars(self.optimizer).update(grad_scale=divisor, found_inf=(~good).float())
-        self.optimizer.step()
+        if self.on_device:  # It divides by `grad_scale`, which here clips too, and does nothing if `found_inf`.
+            vars(self.optimizer).update(grad_scale=divisor, found_inf=(~good).float())
+            self.optimizer.step()
+        elif good:
+            self.flat_gradient.div_(divisor)
+            self.optimizer.step()
         self.guard.settle(good)
         self.ema.update(good.float())
         return {"gradient_norm": norm}
+
+    def changing_tensors(self) -> list[Tensor]:
+        modules = (self.model, self.ema, self.guard)
+        moments = [value for state in self.optimizer.state.values() for value in state.values()]
+        own = [tensor for module in modules for tensor in module.state_dict(keep_vars=True).values()]
+        return own + [value for value in moments if isinstance(value, Tensor)]
 
     def state_dict(self) -> dict[str, Any]:
         """All but the averaged weights, which a checkpoint holds anyway."""

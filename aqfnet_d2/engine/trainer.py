@@ -3,15 +3,20 @@
 import logging
 import time
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
 from detectron2.engine import TrainerBase
 from detectron2.utils import comm
+from detectron2.utils.events import EventStorage
 
-from aqfnet_d2.data import TrainLoader
+from aqfnet_d2.data import Moment, TrainLoader
+from aqfnet_d2.data.stock import StockLoader
+from aqfnet_d2.engine.self_check import keep_fast_path_if_right
 from aqfnet_d2.engine.step import TrainStep
+from aqfnet_d2.engine.timetable import Timetable
 from aqfnet_d2.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -21,48 +26,81 @@ _DENOISING = 2  # A random stream apart from the loader's.
 
 
 class Trainer(TrainerBase):
-    """Figures stay on the device, and are read every `log_period` steps."""
+    """Figures stay on the device, and are read every `log_period` steps. Hooks find `model` and `optimizer` here."""
 
     def __init__(
-        self, step: TrainStep, loader: TrainLoader, schedule: Callable[[int, int], float], log_period: int
+        self,
+        step: TrainStep,
+        loader: TrainLoader | StockLoader,
+        timetable: Timetable,
+        schedule: Callable[[Moment], float],
+        log_period: int,
+        seed: int,
     ) -> None:
         super().__init__()
-        self.step = step
+        self.step, self.model, self.optimizer = step, step.model, step.optimizer
         self.loader = loader
+        self.timetable = timetable
         self.schedule = schedule
         self.log_period = log_period
+        self.seed = seed
         self.damaged_images: set[str] = set()
         self._unread: list[torch.Tensor] = []
 
-    def train(self, start_iter: int, max_iter: int) -> None:
-        self._batches = self.loader.batches(start_iter, max_iter, self.step.device)
-        try:
-            super().train(start_iter, max_iter)
-        finally:
-            del self._batches  # Ends the workers.
+    def run(self, start: int, before_first_step: Callable[[], None]) -> None:
+        """`TrainerBase.train`, for a run whose length may change as it goes."""
+        self.iter = self.start_iter = start
+        self.max_iter = self.timetable.steps
+        with EventStorage(start) as self.storage:
+            try:
+                self.before_train()
+                before_first_step()
+                self._start_loading()
+                while self.iter < self.max_iter:
+                    self.before_step()
+                    self.run_step()
+                    self.after_step()
+                    self.iter += 1
+            finally:
+                self._batches = iter(())  # Ends the workers.
+                self.after_train()
+
+    def _start_loading(self) -> None:
+        self._batches: Any = self.loader.batches(self.timetable.moments(self.iter), self.step.device)
+        if self.iter < self.max_iter and not self.step.is_eager:
+            keep_fast_path_if_right(self.step, first := next(self._batches))
+            self._batches = chain([first], self._batches)
 
     def run_step(self) -> None:
         start = time.perf_counter()
+        self.moment = self.timetable.moment(self.iter)
         batch = next(self._batches)
         self.storage.put_scalar("data_time", time.perf_counter() - start)
         for message in set(batch.damaged) - self.damaged_images:
             self.damaged_images.add(message)
             logger.warning(f"Skipping {message}")
 
-        factor = self.schedule(self.iter, self.loader.steps_per_epoch)
-        rng = np.random.default_rng([self.loader.seed, _DENOISING, self.iter, comm.get_rank()])
-        figures = self.step(batch.images, batch.targets, factor, rng)
+        factor = self.schedule(self.moment)
+        rng = np.random.default_rng([self.seed, _DENOISING, self.iter, comm.get_rank()])
+        after_backward = getattr(self, "after_backward", None)  # Detectron2 0.6 has no such hook.
+        figures = self.step(batch.images, batch.targets, factor, rng, after_backward)
         self._unread.append(torch.stack([self.step.guard.bad_streak, *figures.values()]))
-        if self.is_due(self.log_period):
+        self.timetable.note_step(self.iter + 1, time.perf_counter() - start)
+        self.max_iter = self.timetable.steps
+        if self.logs_now:
             self._log(list(figures), factor)
 
     @property
     def finished(self) -> bool:
         return bool(self.iter + 1 == self.max_iter)
 
-    def is_due(self, period: int) -> bool:
-        """Whether the current step ends a period, or the run."""
-        return (self.iter + 1) % period == 0 or self.finished
+    @property
+    def logs_now(self) -> bool:
+        return (self.iter + 1) % self.log_period == 0 or self.finished
+
+    def is_due(self, period: float) -> bool:
+        """Whether the current step ends one of the timetable's periods, or the run."""
+        return self.timetable.ends_period(self.moment, period)
 
     def _log(self, names: list[str], factor: float) -> None:
         rows = np.concatenate(comm.all_gather(torch.stack(self._unread).cpu().numpy()))
@@ -76,7 +114,7 @@ class Trainer(TrainerBase):
                 "not finite); try a lower optimizer.lr or train.precision=fp32"
             )
         scalars: dict[str, Any] = {
-            "epoch": (self.iter + 1) / self.loader.steps_per_epoch,
+            "epoch": (self.iter + 1) / self.timetable.steps_per_epoch,
             "lr": max(self.step.base_rates) * factor,
             "skipped_steps": self.step.guard.skipped.item(),
             "damaged_images": len(self.damaged_images),

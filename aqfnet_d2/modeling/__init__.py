@@ -2,8 +2,8 @@
 
 from .adaptive import CCM, CGFE, AdaptiveQueries, PKIBlock
 from .alternatives import DilatedCounter, InceptionNeXtBlock, KernelChain
-from .decoder import Decoder
-from .encoder import AIFI, FQSA, LREA, HybridEncoder, SDBConv, TimmBackbone
+from .decoder import Decoder, PeakDecoder
+from .encoder import AIFI, FQSA, LREA, HybridEncoder, SDBConv, TimmBackbone, TopDownEncoder
 from .losses import Criterion, Denoising, HungarianMatcher
 from .meta_arch import AQFNet
 
@@ -24,6 +24,8 @@ __all__ = [
     "InceptionNeXtBlock",
     "KernelChain",
     "PKIBlock",
+    "PeakDecoder",
     "SDBConv",
     "TimmBackbone",
+    "TopDownEncoder",
 ]

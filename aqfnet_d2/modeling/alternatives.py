@@ -6,7 +6,7 @@ from itertools import pairwise
 from timm.models.inception_next import MetaNeXtBlock
 from torch import Tensor, nn
 
-from aqfnet_d2.modeling.architecture import component
+from aqfnet_d2.components import component
 from aqfnet_d2.modeling.depthwise import DepthwiseConv
 
 

@@ -8,8 +8,10 @@ from detectron2.modeling import Backbone
 from torch import Tensor, nn
 
 from aqfnet_d2.modeling.adaptive import AdaptiveQueries
-from aqfnet_d2.modeling.decoder import Decoder
-from aqfnet_d2.modeling.structures import Encoded, Extent, NoisedQueries, Outputs
+from aqfnet_d2.modeling.decoder import Decoder, PeakDecoder
+from aqfnet_d2.modeling.structures import Encoded, Extent, NoisedQueries, Outputs, Proposals
+
+_MOST_QUERIES = 3000  # For frames much larger than a crop. Attention between queries grows as their square.
 
 
 class Detector(nn.Module):
@@ -26,7 +28,7 @@ class Detector(nn.Module):
         self,
         backbone: Backbone,
         adaptive: AdaptiveQueries | None,
-        decoder: Decoder,
+        decoder: Decoder | PeakDecoder,
         num_queries: int,
         pixel_mean: Sequence[float],
         pixel_std: Sequence[float],
@@ -37,26 +39,34 @@ class Detector(nn.Module):
         self.adaptive = adaptive
         self.decoder = decoder
         self.crop_size = crop_size
+        self.stride: int = min(shape.stride for shape in backbone.output_shape().values())
         self.num_queries = num_queries if adaptive is None else adaptive.largest_budget
+        self.counts_vary = adaptive is not None or isinstance(decoder, PeakDecoder)
         for name, values in (("pixel_mean", pixel_mean), ("pixel_std", pixel_std)):
             self.register_buffer(name, torch.tensor(list(values), dtype=torch.float32).view(3, 1, 1), persistent=False)
 
     def forward(self, images: Tensor, noised: NoisedQueries | None = None) -> Outputs:
-        return self.decode(self.encode(images), int(images.shape[2]), int(images.shape[3]), noised)
+        return self.refine(self.propose(self.encode(images)), noised)
 
     def encode(self, images: Tensor) -> Encoded:
+        """The backbone and the neck, then CCM and CGFE."""
         pixels = ((images - self.pixel_mean) / self.pixel_std).contiguous(memory_format=torch.channels_last)
         features = list(self.backbone(pixels).values())
-        return Encoded(features, None, None) if self.adaptive is None else Encoded(*self.adaptive(features))
+        return Encoded(features, None) if self.adaptive is None else Encoded(*self.adaptive(features))
 
-    def decode(self, encoded: Encoded, height: int, width: int, noised: NoisedQueries | None = None) -> Outputs:
-        features, level_logits, counts = encoded
-        area = self.area(height, width)
-        if counts is not None and area > 1:
-            counts = (counts * area).long()
-        queries = math.ceil(self.num_queries * area)
-        ordinary, denoised = self.decoder(features, queries, counts, noised, self.extent(height, width))
-        return Outputs(ordinary, denoised, level_logits)
+    def propose(self, encoded: Encoded) -> Proposals:
+        """The best places for queries, and how many of them each image gets."""
+        area = self.area(*self._input_size(encoded.features))
+        budget = min(math.ceil(self.num_queries * area), max(self.num_queries, _MOST_QUERIES))
+        proposals = self.decoder.propose(encoded.features, budget, self.extent(*self._input_size(encoded.features)))
+        if self.adaptive is None or encoded.level_logits is None:
+            return proposals
+        counts = (self.adaptive.query_counts(encoded.level_logits) * area).long()
+        return proposals._replace(counts=torch.minimum(counts, proposals.counts), level_logits=encoded.level_logits)
+
+    def refine(self, proposals: Proposals, noised: NoisedQueries | None = None) -> Outputs:
+        ordinary, denoised = self.decoder(proposals, noised, self.extent(*self._input_size(proposals.features)))
+        return Outputs(ordinary, denoised, proposals.level_logits, proposals.heat_map)
 
     def extent(self, height: int, width: int) -> Extent:
         return Extent() if self.crop_size is None else Extent(width / self.crop_size[1], height / self.crop_size[0])
@@ -64,3 +74,6 @@ class Detector(nn.Module):
     def area(self, height: int, width: int) -> float:
         """The factor on the query budget. CCM averages its map, so its level is a count for one crop's area."""
         return max(1.0, math.prod(self.extent(height, width)))
+
+    def _input_size(self, features: list[Tensor]) -> tuple[int, int]:
+        return int(features[0].shape[2]) * self.stride, int(features[0].shape[3]) * self.stride

@@ -38,22 +38,29 @@ def channels_last_gradient(x: Tensor) -> Tensor:
 
 
 class ConvNorm(Fusable):
-    """Convolution, BatchNorm and, if `act`, SiLU."""
+    """Convolution, BatchNorm and an activation."""
 
     def __init__(
-        self, inputs: int, outputs: int, kernel: int = 1, *, stride: int = 1, groups: int = 1, act: bool = True
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: int = 1,
+        *,
+        stride: int = 1,
+        groups: int = 1,
+        act: type[nn.ReLU | nn.SiLU] | None = nn.SiLU,
     ) -> None:
         super().__init__()
         self.conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
         self.norm = nn.BatchNorm2d(outputs)
-        self.act = nn.SiLU() if act else nn.Identity()
+        self.act = act() if act else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
         return channels_last_gradient(self.act(self.norm(self.conv(x))))
 
     def fused(self) -> nn.Module:
         conv = fuse_conv_bn_eval(self.conv, self.norm)
-        return conv if isinstance(self.act, nn.Identity) else nn.Sequential(conv, nn.SiLU(inplace=True))
+        return conv if isinstance(self.act, nn.Identity) else nn.Sequential(conv, type(self.act)(inplace=True))
 
 
 class MLP(nn.Module):
@@ -73,13 +80,22 @@ class MLP(nn.Module):
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, mask: Tensor | None = None) -> Tensor:
-    """Multi-head attention: (B, N, C) queries on (B, M, C) keys and values. `mask` is (B, 1, N or 1, M)."""
+    """Multi-head attention: (B, N, C) queries on (B, M, C) keys and values.
+
+    `mask` is (B, 1 or heads, N or 1, M): true where a query may look, or a bias to add to its scores.
+    """
     query, key, value = (x.unflatten(2, (heads, -1)).transpose(1, 2) for x in (query, key, value))
+    width = int(query.shape[-1])
+    if mask is not None and mask.is_floating_point():
+        mask = mask.to(query.dtype)
     if query.is_cpu and query.dtype == torch.bfloat16:  # The fused kernel takes three times as long here.
-        scores = (query * query.shape[-1] ** -0.5) @ key.mT
+        scores = (query * width**-0.5) @ key.mT
         if mask is not None:
-            scores += torch.where(mask, 0, -torch.inf).to(scores.dtype)
+            scores += mask if mask.is_floating_point() else torch.where(mask, 0, -torch.inf).to(scores.dtype)
         attended = scores.softmax(-1) @ value
+    elif query.is_cuda and width % 8:  # A GPU's fused kernels need a multiple of 8.
+        query, key, value = (F.pad(x, [0, -width % 8]) for x in (query, key, value))
+        attended = F.scaled_dot_product_attention(query, key, value, mask, scale=width**-0.5)[..., :width]
     else:
         attended = F.scaled_dot_product_attention(query, key, value, mask)
     return attended.transpose(1, 2).flatten(2)

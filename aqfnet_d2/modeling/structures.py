@@ -7,6 +7,7 @@ image, as cx, cy, w, h, except in `RankedBoxes`.
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 
@@ -23,6 +24,8 @@ class Targets(NamedTuple):
     boxes: np.ndarray  # (N, 4) float32
     classes: np.ndarray  # (N,) int64
     counts: np.ndarray  # (B,) int64
+    ignored: np.ndarray = np.zeros((0, 4))  # (M, 4) as x1, y1, x2, y2: crowds, cut objects and unlabelled regions
+    ignored_images: np.ndarray = np.zeros(0, np.int64)  # (M,)
 
 
 class NoisedQueries(NamedTuple):
@@ -36,12 +39,42 @@ class NoisedQueries(NamedTuple):
 class Encoded(NamedTuple):
     features: list[Tensor]  # (B, C, H, W) for each level
     level_logits: Tensor | None  # (B, levels), from CCM
-    counts: Tensor | None  # (B,): each image's query budget
+
+
+class HeatMap(NamedTuple):
+    logits: Tensor  # (B, H, W, C)
+    boxes: Tensor  # (B, H·W, 4)
+    cells: Tensor  # (B, Q): where the queries came from
+
+
+class Proposals(NamedTuple):
+    """The places that the decoder starts from, best first."""
+
+    features: list[Tensor]
+    content: Tensor  # (B, Q, width)
+    logits: Tensor  # (B, Q, C)
+    boxes: Tensor  # (B, Q, 4)
+    counts: Tensor  # (B,): each image's own K, up to Q
+    level_logits: Tensor | None = None
+    heat_map: HeatMap | None = None  # In training only.
+
+    @property
+    def budget(self) -> int:
+        return self.boxes.shape[1]
+
+    @property
+    def active(self) -> Tensor:
+        return torch.arange(self.budget, device=self.counts.device) < self.counts[:, None]
+
+    def first(self, queries: int) -> "Proposals":
+        kept = torch.arange(queries, device=self.counts.device)  # Unlike a slice, this exports with any length.
+        content, logits, boxes = (x.index_select(1, kept) for x in (self.content, self.logits, self.boxes))
+        return self._replace(content=content, logits=logits, boxes=boxes)
 
 
 class Predictions(NamedTuple):
-    """O outputs on one axis. Training: the L layers, the "pre" output, then the encoder's, which denoising
-    queries lack. Evaluation: the last layer alone."""
+    """O outputs on one axis. Training: the L layers and, from D-FINE's decoder, the "pre" output and then the
+    encoder's, which denoising queries lack. Evaluation: the last layer alone."""
 
     logits: Tensor  # (O, B, Q, C)
     boxes: Tensor  # (O, B, Q, 4)
@@ -54,6 +87,7 @@ class Outputs(NamedTuple):
     ordinary: Predictions
     denoised: Predictions | None
     level_logits: Tensor | None  # (B, levels), from CCM
+    heat_map: HeatMap | None = None
 
 
 class RankedBoxes(NamedTuple):

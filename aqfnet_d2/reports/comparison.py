@@ -2,7 +2,6 @@
 
 import io
 import re
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +9,13 @@ from scipy import stats
 from tabulate import tabulate
 
 from aqfnet_d2.files import write_text
+from aqfnet_d2.output_folder import OutputFolder
 from aqfnet_d2.reports.pages import data_url, write_page
 from aqfnet_d2.reports.plotting import figure
 from aqfnet_d2.reports.runs import METRICS, Arm
+
+COMPARISON_FILES = "comparison.html", "comparison.md"
+_DIFFERENCES_SHOWN = 12
 
 
 class Table(NamedTuple):
@@ -22,18 +25,29 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
-def write_comparison(arms: list[Arm], device: str, out: Path) -> str:
-    """Returns the Markdown."""
-    out.mkdir(parents=True, exist_ok=True)
-    tables = [_runs_table(arms, device), _arms_table(arms)]
-    markdown = "\n".join(map(_markdown, tables))
-    write_text(out / "comparison.md", markdown)
-    write_page("comparison.html", out / "comparison.html", tables=tables, curves=data_url(_curves(arms), "png"))
-    return markdown
+class Comparison(NamedTuple):
+    arms: list[Arm]
+    tables: list[Table]
+
+    @property
+    def markdown(self) -> str:
+        return "\n".join(map(_markdown, self.tables))
+
+
+def tabulate_arms(arms: list[Arm], device: str) -> Comparison:
+    return Comparison(arms, [_runs_table(arms, device), _arms_table(arms), _differences_table(arms)])
+
+
+def write_comparison(comparison: Comparison, out: OutputFolder) -> None:
+    page, markdown = COMPARISON_FILES
+    write_text(out.file(markdown), comparison.markdown)
+    write_page(page, out.file(page), tables=comparison.tables, curves=data_url(_curves(comparison.arms), "png"))
 
 
 def paired_p_value(arm: Arm, baseline: Arm, metric: str) -> float | None:
-    """Two-sided, over the seeds that both have. None if the test is undefined."""
+    """Two-sided, over the seeds that both have. None if their data differ, or the test is undefined."""
+    if arm.runs[0].data != baseline.runs[0].data:
+        return None
     base = {run.seed: run.scores[metric] for run in baseline.runs}
     differences = [run.scores[metric] - base[run.seed] for run in arm.runs if run.seed in base]
     return float(stats.ttest_1samp(differences, 0).pvalue) if len(set(differences)) > 1 else None
@@ -64,9 +78,23 @@ def _arms_table(arms: list[Arm]) -> Table:
         rows.append(row)
     note = (
         "An arm is the runs that differ only in their seed, under the name of its first. Mean ± standard deviation; "
-        "p is a two-sided paired t-test against the first arm, over the seeds that both have."
+        "p is a two-sided paired t-test against the first arm, over the seeds that both have. An arm with "
+        "other data is not tested."
     )
     return Table("Arms", note, ["Arm", "Seeds", *(title for metric in METRICS for title in (metric, "p"))], rows)
+
+
+def _differences_table(arms: list[Arm]) -> Table:
+    rows, baseline = [], arms[0].runs[0]
+    for arm in arms:
+        run = arm.runs[0]
+        keys = [
+            key for key in {**baseline.settings, **run.settings} if baseline.settings.get(key) != run.settings.get(key)
+        ]
+        changes = ["THE DATA"] * (run.data != baseline.data) + [f"{key}={run.settings.get(key)}" for key in keys]
+        more = [f"and {len(changes) - _DIFFERENCES_SHOWN} more"] * (len(changes) > _DIFFERENCES_SHOWN)
+        rows.append([arm.name, run.data_name, "; ".join(changes[:_DIFFERENCES_SHOWN] + more) or "–"])
+    return Table("Differences", "Against the first arm.", ["Arm", "Data", "What differs"], rows)
 
 
 def _markdown(table: Table) -> str:

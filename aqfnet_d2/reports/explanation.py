@@ -3,30 +3,31 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
 from matplotlib.axes import Axes
-from torch import Tensor
 
 from aqfnet_d2.checkpoint import read_weights
+from aqfnet_d2.checkpoint.loading import load_model
 from aqfnet_d2.deploy.predictor import DEFAULT_THRESHOLD
 from aqfnet_d2.detections import Detections
-from aqfnet_d2.hardware import pick_device
-from aqfnet_d2.modeling.loading import load_model
-from aqfnet_d2.modeling.postprocess import best_classes, to_instances
-from aqfnet_d2.modeling.resize import resize_batch
+from aqfnet_d2.modeling import PeakDecoder
+from aqfnet_d2.modeling.layers import to_tokens
+from aqfnet_d2.modeling.postprocess import best_classes, to_detections
 from aqfnet_d2.reports.drawing import draw_boxes
 from aqfnet_d2.reports.plotting import figure
+from aqfnet_d2.runtime.hardware import pick_device
+from aqfnet_d2.runtime.resize import resize_batch
 
 _LONGEST_SIDE = 1200
 
 
 class Explanation(NamedTuple):
     features: np.ndarray  # (H/8, W/8): how far each P3 vector is from the map's mean.
-    density: np.ndarray | None  # (H/8, W/8): the channel mean of CCM's map.
+    density: np.ndarray | None  # (H/8, W/8): the heat map, or the channel mean of CCM's map.
     queries: np.ndarray  # (K, 2): the centres of the chosen queries, in pixels.
     found: Detections
 
@@ -40,28 +41,28 @@ class Explainer:
 
     @torch.no_grad()
     def __call__(self, picture: np.ndarray) -> Explanation:
-        detector, seen = self.model.detector, dict[Any, Any]()
-        ccm = detector.adaptive and detector.adaptive.ccm
-        images = resize_batch(
-            [torch.from_numpy(picture).permute(2, 0, 1)],
-            self.model.framing(*picture.shape[:2]),
-            self.model.device,
-            True,
-        )
+        detector, (height, width) = self.model.detector, picture.shape[:2]
+        image = torch.from_numpy(picture).permute(2, 0, 1)
+        images = resize_batch([image], self.model.framing(height, width), self.model.device, bgr=True)
+        densities = []
         with ExitStack() as hooks:
-            for module in filter(None, (detector.decoder.selection, ccm)):
+            if detector.adaptive is not None:
                 hooks.enter_context(
-                    module.register_forward_hook(lambda m, given, made: seen.update({m: (given, made)}))
+                    detector.adaptive.ccm.register_forward_hook(
+                        lambda _, __, made: densities.append(made[0][0].mean(0))
+                    )
                 )
-            detections = best_classes(detector(images))
-        (features, *_), (_, _, boxes) = seen[detector.decoder.selection]
-        p3: Tensor = features[0][0]
-        height, width = picture.shape[:2]
+            proposals = detector.propose(detector.encode(images))
+        p3, count = proposals.features[0], int(proposals.counts[0])
+        if isinstance(detector.decoder, PeakDecoder):
+            heat = detector.decoder.selection.class_head(to_tokens(detector.decoder.selection.block(p3)))
+            densities.append(heat.amax(2).sigmoid().view(p3.shape[2:]))
+        ranked = best_classes(detector.refine(proposals.first(count)), count)
         return Explanation(
-            (p3 - p3.mean((1, 2), keepdim=True)).norm(dim=0).cpu().numpy(),
-            seen[ccm][1][0][0].mean(0).cpu().numpy() if ccm else None,
-            boxes[0, : detections.counts[0], :2].cpu().numpy() * (width, height),
-            Detections.from_instances(to_instances([detections], [(height, width)], self.threshold)[0]),
+            (p3[0] - p3[0].mean((1, 2), keepdim=True)).norm(dim=0).cpu().numpy(),
+            densities[-1].cpu().numpy() if densities else None,
+            proposals.boxes[0, :count, :2].cpu().numpy() * (width, height),
+            to_detections([ranked], [(0, 0, width, height)], self.threshold)[0],
         )
 
 
@@ -77,7 +78,7 @@ def draw_explanations(explainers: Sequence[Explainer], picture: np.ndarray, path
             drawn = draw_boxes(shown, found.boxes * shrink, found.classes, explainer.model.class_names, found.scores)
             titles = [
                 f"{explainer.name}\nP3 features, as the decoder reads them",
-                "No CCM in this model" if density is None else "CCM's density map",
+                "No density map in this model" if density is None else "The density map",
                 f"{len(queries)} queries",
                 f"{len(found.scores)} detections at {explainer.threshold:.2f} or more",
             ]

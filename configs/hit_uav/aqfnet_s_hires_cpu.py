@@ -1,10 +1,16 @@
-"""aqfnet_s_cpu.py with our recipe for tiny objects: the same steps, on 448-pixel crops at native scale."""
+"""The protocol of aqfnet_s_cpu.py with our model and recipe: the same steps, on 448-pixel crops at native scale."""
 
-from ..common.hires_recipe import optimizer
-from .aqfnet_s_cpu import dataloader, lr_multiplier, model, train
+from ..common.hires_recipe import dataloader, lr_multiplier, optimizer, train
+from ..common.models import quick_s as model
 
-model.native_scale = 1.0
-dataloader.train.augmentation.mosaic = 0.5
-lr_multiplier.update(flat_epochs=1, decay_end_epochs=2, final=0.05)
-train.ema.update(decay=0.98, warmup_steps=50)
-train.output_dir = "output/hit_uav/aqfnet_s_hires_cpu"
+model.backbone.bottom_up.name = "resnet18"
+model.pixel_mean = [123.675, 116.28, 103.53]
+model.pixel_std = [58.395, 57.12, 57.375]
+
+dataloader.train.dataset = "datasets/hit-uav"
+dataloader.train.batch_size = 4
+dataloader.train.augmentation.update(colour=0.0, jitter=0.0)
+
+optimizer.update(lr=1e-3, backbone_lr=5e-4)
+train.init_checkpoint = "timm/resnet18.a1_in1k"
+train.update(epochs=2, eval_period=2, output_dir="output/hit_uav/aqfnet_s_hires_cpu")

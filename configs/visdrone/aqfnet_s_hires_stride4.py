@@ -3,7 +3,5 @@
 from .aqfnet_s_hires import dataloader, lr_multiplier, model, optimizer, train
 
 model.backbone.bottom_up.strides = [4, 8, 16, 32]
-model.backbone.context = [model.backbone.context[0]] * 4
-model.adaptive.cgfe.levels = 4
 model.decoder.points = [3, 3, 3, 3]
 train.output_dir = "output/visdrone/aqfnet_s_hires_stride4"

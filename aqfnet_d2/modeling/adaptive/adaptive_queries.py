@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from aqfnet_d2.modeling.architecture import component
+from aqfnet_d2.components import component
 
 
 @component
@@ -22,8 +22,12 @@ class AdaptiveQueries(nn.Module):
         self.largest_budget = max(budgets)
         self.register_buffer("budgets", torch.tensor(list(budgets)), persistent=False)
 
-    def forward(self, features: list[Tensor]) -> tuple[list[Tensor], Tensor, Tensor]:
-        """Returns the enhanced pyramid, the level logits (B, levels) and each image's K (B,)."""
+    def forward(self, features: list[Tensor]) -> tuple[list[Tensor], Tensor]:
+        """Returns the enhanced pyramid and the level logits (B, levels)."""
         density, level_logits = self.ccm(features[0])
+        return self.cgfe(features, density), level_logits
+
+    def query_counts(self, level_logits: Tensor) -> Tensor:
+        """Each image's K (B,)."""
         levels = (torch.rand_like(level_logits) if self.at_random else level_logits).argmax(1)
-        return self.cgfe(features, density), level_logits, self.budgets.index_select(0, levels)
+        return self.budgets.index_select(0, levels)

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from aqfnet_d2.modeling.architecture import component
+from aqfnet_d2.components import component
 from aqfnet_d2.modeling.layers import to_tokens
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from aqfnet_d2.modeling.architecture import component
+from aqfnet_d2.components import component
 from aqfnet_d2.modeling.layers import MLP, channel_mean_and_max, peak, to_tokens
 
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from aqfnet_d2.modeling.architecture import component
+from aqfnet_d2.components import component
 from aqfnet_d2.modeling.depthwise import DepthwiseConv, depthwise_conv, plain_depthwise
 from aqfnet_d2.modeling.layers import ConvNorm, Fusable
 

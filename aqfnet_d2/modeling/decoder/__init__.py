@@ -1,5 +1,6 @@
-"""From the feature pyramid to scored boxes: D-FINE's decoder, with a query count per image."""
+"""From the feature pyramid to scored boxes: D-FINE's decoder, and ours on a heat map."""
 
 from .decoder import Decoder
+from .peak_decoder import PeakDecoder
 
-__all__ = ["Decoder"]
+__all__ = ["Decoder", "PeakDecoder"]

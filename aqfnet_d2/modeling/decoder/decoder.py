@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from aqfnet_d2.modeling.architecture import component
+from aqfnet_d2.components import component
 from aqfnet_d2.modeling.boxes import logit
 from aqfnet_d2.modeling.decoder.deformable_attention import split_heads
 from aqfnet_d2.modeling.decoder.fdr import BINS, EdgeBins
@@ -14,7 +14,7 @@ from aqfnet_d2.modeling.decoder.layer import DecoderLayer
 from aqfnet_d2.modeling.decoder.lqe import LQE
 from aqfnet_d2.modeling.decoder.query_selection import QuerySelection, class_head
 from aqfnet_d2.modeling.layers import MLP, Fusable
-from aqfnet_d2.modeling.structures import Extent, NoisedQueries, Predictions
+from aqfnet_d2.modeling.structures import Extent, NoisedQueries, Predictions, Proposals
 
 
 class BoxPosition(nn.Module):
@@ -55,34 +55,30 @@ class Decoder(Fusable):
         self.bins = EdgeBins()
         self.noised_class_embedding = nn.Embedding(num_classes + 1, width, padding_idx=num_classes)
 
-    def forward(
-        self, features: list[Tensor], queries: int, counts: Tensor | None, noised: NoisedQueries | None, extent: Extent
-    ) -> tuple[Predictions, Predictions | None]:
-        """Decode `queries` queries per image, of which the first `counts` (B,) are active, or all.
+    def propose(self, features: list[Tensor], budget: int, extent: Extent) -> Proposals:
+        content, logits, boxes = self.selection(features, budget, extent)
+        counts = torch.full_like(boxes[:, 0, 0], boxes.shape[1], dtype=torch.int64)
+        return Proposals(features, content, logits, boxes, counts)
 
-        Returns the predictions for these, and those for the `noised` queries if there are any.
-        """
-        content, encoder_logits, encoder_boxes = self.selection(features, queries, extent)
-        queries = content.shape[1]
-        x, boxes = content.detach().float(), encoder_boxes.detach()
-        if counts is None:
-            active, mask = torch.ones_like(x[..., 0], dtype=torch.bool), None
-        else:
-            active = torch.arange(queries, device=x.device) < counts[:, None]
-            mask = active[:, None, None]
+    def forward(
+        self, proposals: Proposals, noised: NoisedQueries | None, extent: Extent
+    ) -> tuple[Predictions, Predictions | None]:
+        """The predictions for the proposals, and those for the `noised` queries if there are any."""
+        x, boxes, active = proposals.content.detach().float(), proposals.boxes.detach(), proposals.active
+        queries, mask = proposals.budget, active[:, None, None]
         if noised is not None:
             x = torch.cat([x, self.noised_class_embedding(noised.classes)], 1)
             boxes = torch.cat([boxes, noised.boxes], 1)
             mask = _denoising_mask(active, noised.groups)
             active = torch.cat([active, noised.groups > 0], 1)
 
-        predictions = self._refine(x, boxes, split_heads(features, self.heads), mask, active, extent)
+        predictions = self._refine(x, boxes, split_heads(proposals.features, self.heads), mask, active, extent)
         if not self.training:
             return predictions, None
         ordinary = _select_queries(predictions, slice(queries))
         ordinary = ordinary._replace(
-            logits=torch.cat([ordinary.logits, encoder_logits[None]]),
-            boxes=torch.cat([ordinary.boxes, encoder_boxes[None]]),
+            logits=torch.cat([ordinary.logits, proposals.logits[None]]),
+            boxes=torch.cat([ordinary.boxes, proposals.boxes[None]]),
         )
         return ordinary, None if noised is None else _select_queries(predictions, slice(queries, None))
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from aqfnet_d2.modeling.architecture import component
+from aqfnet_d2.components import component
 from aqfnet_d2.modeling.layers import SelfAttention, to_map, to_tokens
 
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from aqfnet_d2.modeling.architecture import component
+from aqfnet_d2.components import component
 from aqfnet_d2.modeling.depthwise import DepthwiseConv
 from aqfnet_d2.modeling.layers import attend, to_map, to_tokens
 

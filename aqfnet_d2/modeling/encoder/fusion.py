@@ -12,8 +12,8 @@ class RepConv(Fusable):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.dense: nn.Module = ConvNorm(channels, channels, 3, act=False)
-        self.pointwise: nn.Module = ConvNorm(channels, channels, act=False)
+        self.dense: nn.Module = ConvNorm(channels, channels, 3, act=None)
+        self.pointwise: nn.Module = ConvNorm(channels, channels, act=None)
 
     def forward(self, x: Tensor) -> Tensor:
         return F.silu(self.dense(x) + self.pointwise(x))

@@ -6,13 +6,14 @@ import torch.nn.functional as F
 from detectron2.modeling import Backbone
 from torch import Tensor, nn
 
-from aqfnet_d2.modeling.architecture import component
+from aqfnet_d2.components import component
 from aqfnet_d2.modeling.encoder.fusion import FusionBlock
+from aqfnet_d2.modeling.encoder.pyramid import Pyramid
 from aqfnet_d2.modeling.layers import ConvNorm
 
 
 @component
-class HybridEncoder(Backbone):
+class HybridEncoder(Pyramid):
     """A Detectron2 backbone: normalised (B, 3, H, W) to `{"p3": (B, C, H/8, W/8), "p4": ..., "p5": ...}`.
 
     Args:
@@ -33,38 +34,24 @@ class HybridEncoder(Backbone):
         attention: nn.Module,
         context: Sequence[nn.Module] | None = None,
     ) -> None:
-        super().__init__()
-        shapes = bottom_up.output_shape()
-        steps = range(len(shapes) - 1)
-        self.in_features = list(shapes)
-        self.bottom_up = bottom_up
-        self.projections = nn.ModuleList(ConvNorm(shape.channels, channels, act=False) for shape in shapes.values())
-        self.attention = attention
-        self.laterals = nn.ModuleList(ConvNorm(channels, channels, act=False) for _ in steps)
+        super().__init__(bottom_up, channels, attention, context)
+        steps = range(len(self.in_features) - 1)
+        self.laterals = nn.ModuleList(ConvNorm(channels, channels, act=None) for _ in steps)
         self.top_down = nn.ModuleList(FusionBlock(channels, fusion_width, fusion_depth) for _ in steps)
         self.downsamples = nn.ModuleList(
             nn.Sequential(
-                ConvNorm(channels, channels, act=False),
-                ConvNorm(channels, channels, 3, stride=2, groups=channels, act=False),
+                ConvNorm(channels, channels, act=None),
+                ConvNorm(channels, channels, 3, stride=2, groups=channels, act=None),
             )
             for _ in steps
         )
         self.back_up = nn.ModuleList(FusionBlock(channels, fusion_width, fusion_depth) for _ in steps)
-        self.context = nn.ModuleList(context or [nn.Identity() for _ in shapes])
+        context_modules = self.context  # Registered again, last: saved optimiser states go by the parameters' order.
+        del self.context
+        self.context = context_modules
 
-        self._out_feature_strides = {f"p{shape.stride.bit_length() - 1}": shape.stride for shape in shapes.values()}
-        self._out_features = list(self._out_feature_strides)
-        self._out_feature_channels = dict.fromkeys(self._out_features, channels)
-
-    @property
-    def size_divisibility(self) -> int:
-        return max(self._out_feature_strides.values())
-
-    def forward(self, images: Tensor) -> dict[str, Tensor]:
-        features = self.bottom_up(images)
-        levels = [project(features[name]) for name, project in zip(self.in_features, self.projections, strict=True)]
-
-        x = self.attention(levels.pop())
+    def mix(self, levels: list[Tensor]) -> list[Tensor]:
+        x = levels.pop()
         uppers = []
         for lateral, fuse in zip(self.laterals, self.top_down, strict=True):
             uppers.append(lateral(x))
@@ -74,4 +61,4 @@ class HybridEncoder(Backbone):
         pyramid = [x]
         for downsample, fuse in zip(self.downsamples, self.back_up, strict=True):
             pyramid.append(fuse(downsample(pyramid[-1]), uppers.pop()))
-        return {name: enhance(p) for name, enhance, p in zip(self._out_features, self.context, pyramid, strict=True)}
+        return pyramid

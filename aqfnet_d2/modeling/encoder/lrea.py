@@ -5,7 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from aqfnet_d2.modeling.architecture import component
+from aqfnet_d2.components import component
+from aqfnet_d2.modeling.alternatives import KernelChain
 from aqfnet_d2.modeling.depthwise import DepthwiseConv
 from aqfnet_d2.modeling.layers import channel_mean_and_max, to_tokens
 
@@ -59,7 +60,9 @@ class LREA(nn.Module):
     def __init__(self, *, channels: int, ffn_ratio: int = 4, large_kernel: nn.Module | None = None) -> None:
         super().__init__()
         hidden = ffn_ratio * channels
+        is_given = large_kernel is not None and not isinstance(large_kernel, SDBConv | KernelChain)
         large_kernel = SDBConv(channels) if large_kernel is None else large_kernel
+        initialised = set(large_kernel.modules()) if is_given else set()  # A lab's own module keeps its start.
         self.lka_norm = nn.BatchNorm2d(channels)
         self.lka = nn.Sequential(
             nn.Conv2d(channels, channels, 1), nn.GELU(), large_kernel, nn.Conv2d(channels, channels, 1)
@@ -71,7 +74,7 @@ class LREA(nn.Module):
         self.lka_scale = nn.Parameter(torch.full((channels,), 0.01))
         self.cffn_scale = nn.Parameter(torch.full((channels,), 0.01))
         for conv in self.modules():
-            if isinstance(conv, nn.Conv2d) and conv.bias is not None:
+            if isinstance(conv, nn.Conv2d) and conv.bias is not None and conv not in initialised:
                 fan_out = math.prod(conv.kernel_size) * conv.out_channels // conv.groups
                 nn.init.normal_(conv.weight, std=math.sqrt(2 / fan_out))
                 nn.init.zeros_(conv.bias)

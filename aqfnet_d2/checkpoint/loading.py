@@ -1,22 +1,28 @@
 """Models from checkpoints: whole, or as the start of another model."""
 
 import logging
+import math
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
-from aqfnet_d2.checkpoint import Checkpoint, write_checkpoint
+from aqfnet_d2.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from aqfnet_d2.components import arguments_of, describe, rebuild
 from aqfnet_d2.errors import InputError
-from aqfnet_d2.modeling.architecture import arguments_of, describe, rebuild
+from aqfnet_d2.modeling import AQFNet
 
 logger = logging.getLogger(__name__)
 
+_SPARE_NUMBERS = 400_000_000  # timm builds a whole classifier, twice, before it keeps a part.
 _CLASS_LAYER = re.compile(r"detector\.decoder\.(class_heads\.\d+|selection\.class_head|noised_class_embedding)\.")
 # The slots that AQF-Net fills differently from D-FINE, and that ablations swap.
-_SLOTS = ("detector.backbone.attention", "detector.backbone.context", "detector.adaptive")
+_SLOTS = ("detector.backbone.attention", "detector.backbone.context", "detector.adaptive", "detector.decoder")
 
 
 def save_model(model: nn.Module, path: str | Path, threshold: float | None = None) -> None:
@@ -24,14 +30,37 @@ def save_model(model: nn.Module, path: str | Path, threshold: float | None = Non
     write_checkpoint(Checkpoint(describe(model), model.state_dict(), threshold), Path(path))
 
 
-def load_model(checkpoint: Checkpoint) -> Any:
+def model_for_yacs(cfg: Any) -> AQFNet:
+    """A yacs config only says where the checkpoint is. The checkpoint says the rest."""
+    checkpoint = read_checkpoint(cfg.MODEL.WEIGHTS)
+    return load_model(replace(checkpoint, architecture=checkpoint.architecture | {"input_format": cfg.INPUT.FORMAT}))
+
+
+def load_model(checkpoint: Checkpoint) -> AQFNet:
     """The checkpoint's `AQFNet` with all of its weights, on the CPU and in evaluation mode."""
     try:
-        model = rebuild(checkpoint.architecture)
-    except (InputError, TypeError, ValueError) as error:
+        with _SizeLimit(checkpoint.weights), torch.random.fork_rng(devices=[]):
+            model = rebuild(checkpoint.architecture)
+        if not isinstance(model, AQFNet):
+            raise InputError("it is not an AQFNet")
+    except (InputError, TypeError, ValueError, LookupError, AssertionError, RuntimeError) as error:
         raise InputError(f"{checkpoint.source}: cannot build its network: {error}") from error
     load_exactly(model, checkpoint.weights, checkpoint.source)
     return model.eval()
+
+
+class _SizeLimit(TorchFunctionMode):
+    """Stops the building of a network that is far larger than its weights, before the memory is taken."""
+
+    def __init__(self, weights: dict[str, Tensor]) -> None:
+        self.room = _SPARE_NUMBERS + 2 * sum(tensor.numel() for tensor in weights.values())
+
+    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
+        if function is torch.empty and arguments:
+            self.room -= math.prod(arguments if isinstance(arguments[0], int) else arguments[0])
+            if self.room < 0:
+                raise InputError("it describes one that is far larger than its weights")
+        return function(*arguments, **options or {})
 
 
 def load_exactly(module: nn.Module, weights: dict[str, Tensor], source: str) -> None:
@@ -49,6 +78,8 @@ def load_exactly(module: nn.Module, weights: dict[str, Tensor], source: str) -> 
     ]
     if problems:
         raise InputError(f"{source} does not fit the model: {problems[0]} (tensors that differ: {len(problems)})")
+    if broken := next((key for key, value in weights.items() if not value.isfinite().all()), None):
+        raise InputError(f"{source}: its weights are not finite ({broken}); the run that wrote it had diverged")
     module.load_state_dict(weights)
 
 
@@ -60,7 +91,7 @@ def check_normalisation(model: nn.Module, checkpoint: Checkpoint) -> None:
 
 
 def start_from(model: Any, checkpoint: Checkpoint) -> None:
-    """Load what carries over to `model`. Only the class layers and the paper's additions may differ."""
+    """Load what carries over to `model`. Only the class layers and the kinds of module in the slots may differ."""
     own, weights = model.state_dict(), dict(checkpoint.weights)
     ours, theirs = describe(model), checkpoint.architecture
 
@@ -71,7 +102,7 @@ def start_from(model: Any, checkpoint: Checkpoint) -> None:
     weights |= {key: own[key] for key in fresh}
 
     classes = [(tree["decoder"]["num_classes"], tree["class_names"]) for tree in (theirs, ours)]
-    reset = [key for key in own if _CLASS_LAYER.match(key)] if classes[0] != classes[1] else []
+    reset = [key for key in own if _CLASS_LAYER.match(key) and key not in fresh] if classes[0] != classes[1] else []
     load_exactly(model, weights | {key: own[key] for key in reset}, checkpoint.source)
     check_normalisation(model, checkpoint)
 

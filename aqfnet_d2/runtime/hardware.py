@@ -1,11 +1,11 @@
 """Choosing the device and the number format."""
 
-import ctypes
 import platform
 
 import torch
 
 from aqfnet_d2.errors import InputError
+from aqfnet_d2.runtime.private import cpu_has_bf16
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -35,21 +35,10 @@ def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
         return _DTYPES[precision]
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    return torch.bfloat16 if cpu_has_bf16() else torch.float32
 
 
 def describe_device(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     return f"{torch.get_num_threads()} CPU threads ({platform.machine()})"
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from handing large blocks back to the kernel, which then has to clear them again on every step.
-
-    This changes the whole process, so only our own commands call it.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        for option in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(option, 2**31 - 1)

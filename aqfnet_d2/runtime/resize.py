@@ -53,6 +53,14 @@ def resize_batch(images: Sequence[Tensor], size: tuple[int, int], device: torch.
     return batch.flip(1) if bgr else batch
 
 
+def pad_batch(images: Sequence[Tensor], sizes: Sequence[tuple[int, int]], device: torch.device, bgr: bool) -> Tensor:
+    """For training: each image at its own size, in the top left corner of a black RGB batch."""
+    batch = torch.zeros(len(images), 3, *map(max, zip(*sizes, strict=True)), dtype=torch.uint8, device=device)
+    for place, image, (height, width) in zip(batch, images, sizes, strict=True):
+        place[:, :height, :width] = resize_batch([image], (height, width), device, bgr)[0]
+    return batch
+
+
 def resize_runs(
     images: Sequence[Tensor], sizes: Sequence[tuple[int, int]], device: torch.device, bgr: bool
 ) -> Iterator[Tensor]:

@@ -1,0 +1,16 @@
+"""Optional packages."""
+
+import importlib
+import sys
+from types import ModuleType
+
+from aqfnet_d2.errors import InputError
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    # Importing OpenVINO would otherwise report the import to its makers.
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(f'this needs {module}: run `pip install ".[{extra}]"` in the project\'s folder') from error

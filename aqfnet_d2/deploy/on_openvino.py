@@ -1,0 +1,110 @@
+"""A model on OpenVINO, from an ONNX file or straight from PyTorch.
+
+It runs as two models, since OpenVINO takes one precision for each: bf16 in the decoder would move tiny boxes enough
+to cost AP.
+"""
+
+import warnings
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from aqfnet_d2.deploy.extras import import_extra
+from aqfnet_d2.deploy.model_card import ENCODED_PREFIX
+from aqfnet_d2.modeling.fused import BoxFinder
+from aqfnet_d2.modeling.structures import Encoded, RankedBoxes
+from aqfnet_d2.runtime.hardware import pick_dtype
+
+_HINTS = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
+
+
+class OpenVINOModel:
+    """uint8 RGB images (B, 3, H, W) to `RankedBoxes`. Each caller gets infer requests of its own."""
+
+    def __init__(self, encoder: Any, decoder: Any, precision: str | None) -> None:
+        core = import_extra("openvino", "openvino").Core()
+        hints = _HINTS[pick_dtype(precision or "auto", torch.device("cpu"))], "f32"
+        # Pinned threads would fight with those that decode the next frames.
+        self._halves = [
+            core.compile_model(half, "CPU", {"INFERENCE_PRECISION_HINT": hint, "ENABLE_CPU_PINNING": False})
+            for half, hint in zip((encoder, decoder), hints, strict=True)
+        ]
+        self._idle: SimpleQueue[list[Any]] = SimpleQueue()
+
+    def __call__(self, images: Tensor) -> RankedBoxes:
+        try:
+            encoder, decoder = self._idle.get_nowait()
+        except Empty:
+            encoder, decoder = (half.create_infer_request() for half in self._halves)
+        results = []
+        for image in images.permute(0, 2, 3, 1).contiguous().numpy()[:, None]:
+            encoded = encoder.infer(image, share_inputs=True, share_outputs=True)
+            results.append(decoder.infer(list(encoded.values()), share_inputs=True).to_tuple())
+        self._idle.put([encoder, decoder])
+        return RankedBoxes(*(torch.from_numpy(np.concatenate(field)) for field in zip(*results, strict=True)))
+
+
+def from_onnx(model: Any, precision: str | None) -> OpenVINOModel:
+    """Cuts the file's graph at the tensors that pass from the encoder to the decoder."""
+    library = import_extra("openvino", "openvino")
+    model.reshape([1, *(side.get_length() for side in model.input().partial_shape[1:])])
+    ports = (port for node in model.get_ordered_ops() for port in node.outputs())
+    seam = [port for port in ports if any(name.startswith(ENCODED_PREFIX) for name in port.get_names())]
+    _make_shapes_constant(library, model)
+    consumers = [port.get_target_inputs() for port in seam]
+    encoder = library.Model(seam, model.get_parameters()).clone()
+    inputs = [library.op.Parameter(port.get_element_type(), port.get_partial_shape()) for port in seam]
+    for parameter, targets in zip(inputs, consumers, strict=True):
+        for target in targets:
+            target.replace_source_output(parameter.output(0))
+    return OpenVINOModel(encoder, library.Model(model.get_results(), inputs), precision)
+
+
+def _make_shapes_constant(library: Any, model: Any) -> None:
+    """The decoder asks the encoder's tensors for the batch size, which would tie it to them."""
+    for node in model.get_ordered_ops():
+        if node.get_type_name() == "ShapeOf" and (shape := node.input(0).get_partial_shape()).is_static:
+            constant = library.opset13.constant(list(shape.to_shape()), node.get_element_type())
+            for target in node.output(0).get_target_inputs():
+                target.replace_source_output(constant.output(0))
+
+
+def from_pytorch(finder: BoxFinder, size: tuple[int, int], precision: str | None) -> OpenVINOModel:
+    """For inputs of one (height, width). TorchScript's tracer leaves other threads alone, and takes seconds."""
+    library, encoder = import_extra("openvino", "openvino"), EncoderHalf(finder)
+    image = torch.zeros(1, *size, 3, dtype=torch.uint8)
+    halves = []
+    with torch.inference_mode(False), torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        for half, example in ((encoder, (image,)), (_DecoderHalf(finder), encoder(image))):
+            traced = torch.jit.trace(half, example, check_trace=False)
+            halves.append(library.convert_model(traced, example_input=example, input=[list(x.shape) for x in example]))
+    return OpenVINOModel(halves[0], halves[1], precision)
+
+
+class EncoderHalf(nn.Module):
+    """uint8 (B, H, W, 3) to the levels, and then CCM's logits if it has them."""
+
+    def __init__(self, finder: BoxFinder) -> None:
+        super().__init__()
+        self.detector = finder.detector
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        features, level_logits = self.detector.encode(images.float().permute(0, 3, 1, 2))
+        return *features, *([] if level_logits is None else [level_logits])
+
+
+class _DecoderHalf(nn.Module):
+    def __init__(self, finder: BoxFinder) -> None:
+        super().__init__()
+        self.finder = finder
+
+    def forward(self, *encoded: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.finder.decode(as_encoded(encoded)))
+
+
+def as_encoded(tensors: tuple[Tensor, ...]) -> Encoded:
+    features = [tensor for tensor in tensors if tensor.ndim == 4]
+    return Encoded(features, tensors[-1] if len(features) < len(tensors) else None)

@@ -1,0 +1,1 @@
+"""How tensors are run, whatever the network: devices, precision, resizing, replay, and PyTorch's private calls."""

@@ -1,0 +1,31 @@
+"""The parts of PyTorch and Detectron2 that a checkpoint may name: layers, backbones and ResNet's stage builders."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from detectron2.modeling import Backbone, ResNet
+from torch import nn
+
+_LAYER_MODULES = ("torch.nn.modules.", "detectron2.layers.", "detectron2.modeling.backbone.")
+
+
+def stock_name(maker: Any) -> str | None:
+    name = _name(maker)
+    return name if stock_part(name) else None
+
+
+def stock_part(name: str) -> Callable[..., Any] | None:
+    """Only among classes that are already imported. A lab's own `Backbone` is one of them."""
+    layers = (cls for cls in _subclasses(nn.Module) if cls.__module__.startswith(_LAYER_MODULES))
+    parts = [*layers, *_subclasses(Backbone), ResNet.make_stage, ResNet.make_default_stages]
+    return next((part for part in reversed(parts) if _name(part) == name), None)
+
+
+def _name(maker: Any) -> str:
+    return f"{getattr(maker, '__module__', '')}.{getattr(maker, '__qualname__', '')}"
+
+
+def _subclasses(cls: type) -> Iterator[type]:
+    for child in cls.__subclasses__():
+        yield child
+        yield from _subclasses(child)

@@ -1,0 +1,8 @@
+"""Our CPU model on VisDrone2019-DET at full resolution: it trains on crops, and predicts on whole frames."""
+
+from ..common.hires_recipe import dataloader, lr_multiplier, optimizer, train
+from ..common.models import quick_n as model
+
+train.init_checkpoint = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
+train.best_metric = "coco_500/AP"
+train.output_dir = "output/visdrone/aqfnet_n_hires"
