@@ -35,7 +35,8 @@ def synthetic_survey(folder: Path, finding_count: int, frame_count: int) -> Surv
     rng, rows = np.random.default_rng(0), math.ceil((2 * frame_count) ** 0.5)
     corners = np.column_stack(np.divmod(np.arange(frame_count), rows)) * _STEP[::-1]
     width, height = (corners.max(0) + _SIZE[::-1]).tolist()
-    plant = make_plant(height, width, 1.5 * finding_count * _PIXELS_PER_MODULE / (height * width), rng)
+    spare_count = 1.2 * finding_count + 20  # Some defects fall outside the frames.
+    plant = make_plant(height, width, spare_count * _PIXELS_PER_MODULE / (height * width), rng)
 
     def in_view(boxes: np.ndarray, corner: np.ndarray) -> np.ndarray:
         return (boxes[:, :2] >= corner).all(1) & (boxes[:, 2:] <= corner + _SIZE[::-1]).all(1)

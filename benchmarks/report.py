@@ -54,14 +54,19 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         out = options.out or Path(scratch) / "report"
         survey = synthetic_survey(Path(scratch) / "flight", options.findings, options.frames)
-        start = time.perf_counter()
+        start, cpu_start = time.perf_counter(), time.process_time()
         with staged(out, "survey") as folder:
             write_report(survey, folder)
-        print(f"Synthetic survey: {survey.headline}\nWriting the report: {time.perf_counter() - start:.0f} s")
+        print(f"Synthetic survey: {survey.headline}")
+        print(f"Writing: {time.perf_counter() - start:.0f} s, with {time.process_time() - cpu_start:.0f} s of CPU time")
         for pattern in ("report.html", "frames/*", "mosaic.tif"):
             print(f"{pattern}: {math.fsum(file.stat().st_size for file in out.glob(pattern)) / 1e6:.1f} MB")
         with sync_playwright() as playwright:
-            time_page(playwright.chromium.launch(executable_path=chromium), out / "report.html", options.repeats)
+            time_page(
+                playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"]),
+                out / "report.html",
+                options.repeats,
+            )
 
 
 def time_page(browser: Browser, report: Path, repeats: int) -> None:

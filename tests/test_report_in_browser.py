@@ -1,73 +1,179 @@
+"""Looking at a report: the list, the map, the frames, a phone and paper."""
+
+# ruff: noqa: F401, F811 (fixtures are imported)
 import shutil
+import subprocess
+from dataclasses import replace
 
-import numpy as np
 import pytest
-from helpers import write_image
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect
+from report_pages import MARKUP, PHONE, browser, listed, press, report, survey, visit, written
 
-from aqfnet_d2.reports.survey_report import write_survey
-from aqfnet_d2.survey.findings import Finding, Survey, SurveyFrame
-
-NAMES = ["热斑", "</script><img src=x onerror=\"document.title='ran'\">", "=a,b"]
+from aqfnet_d2.surveying.heat import Heat
+from aqfnet_d2.surveying.report import gallery
 
 
-@pytest.fixture(scope="module")
-def report(tmp_path_factory):
-    """5,000 findings by falling score. The first is alone in the middle of the map, and the last is unplaced."""
-    out, rng = tmp_path_factory.mktemp("report"), np.random.default_rng(0)
-    frames = [SurveyFrame(write_image(out / "a.jpg"), name, None, None) for name in ("<i>a</i>.jpg", "b.jpg")]
-    places = [(0.0, 0.0), *map(tuple, rng.uniform(30, 99, (4998, 2)).tolist()), None]
-    findings = [
-        Finding(i % 3, 1 - i / 6000, [20, 20, 30, 30], [0, 1][: 1 + i % 2], p, p and (p[0] / 1e5, 40 + p[1] / 1e5))
-        for i, p in enumerate(places)
-    ]
-    write_survey(Survey(frames, findings, np.array([[-100.0, -100], [100, 100]]), 1.0), NAMES, "<u>site</u>", [], out)
-    return out / "report.html"
+def numbers(findings):
+    return [finding.number for finding in findings]
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+def on_screen(page, survey, finding):
+    """Where the mosaic shows a finding."""
+    (ring, *_), area = survey.coverage[0].seen[0], page.locator("#map img").bounding_box()
+    across, up = (finding.place.point[:2] - ring.min(0)) / (ring.max(0) - ring.min(0))
+    return area["x"] + across * area["width"], area["y"] + (1 - up) * area["height"]
 
 
-@pytest.fixture
-def page(browser, report):
-    page, trouble = browser.new_page(offline=True), []
-    page.on("pageerror", lambda error: trouble.append(error))
-    page.on("request", lambda request: request.url.startswith(("file:", "data:")) or trouble.append(request.url))
-    page.goto(report.as_uri())
-    yield page
-    page.close()
-    assert not trouble
+def has_marker(page, x, y):
+    return page.locator("#markers").evaluate(
+        """(canvas, [x, y]) => {
+            const { left, top } = canvas.getBoundingClientRect();
+            return canvas.getContext("2d").getImageData(x - left, y - top, 1, 1).data[3] === 255;
+        }""",
+        [x, y],
+    )
 
 
-def column(page, number):
-    return page.locator(f"#rows td:nth-child({number})").all_text_contents()
+def test_it_says_what_matters_first_with_users_text_as_text(visit, survey, report):
+    page = visit(report)
+    assert page.title() == "Survey of <u>site</u>" and page.text_content("h1") == "<u>site</u>"
+    assert page.text_content("#headline") == "10 findings in 4 frames. Not inspected: 1 of 5 pictures."
+    assert "the image is damaged<b>broken</b>.jpg" in page.text_content("#omissions")
+    table = page.locator(".counts tbody tr").evaluate_all("rows => rows.map(r => [...r.cells].map(c => c.textContent))")
+    assert MARKUP in [name for name, *_ in table]
+    for name, *counts in table:
+        own = [finding.severity for finding in survey.findings if finding.class_name == name]
+        assert counts == [str(own.count(severity) or "–") for severity in ("high", "medium", "low")] + [str(len(own))]
+    assert page.locator("#overview .row b").all_text_contents() == ["#1", "#2", "#3"]
 
 
-def test_it_opens_offline_with_counts_crops_and_users_text_as_text(page):
-    assert page.title() == page.locator("h1").text_content() == "Survey of <u>site</u>"
-    counts = page.locator("#classes button").all_text_contents()
-    assert counts == [f"{name}: {count}" for name, count in zip(NAMES, ["1,667", "1,667", "1,666"], strict=True)]
-    assert column(page, 3)[:3] == NAMES and column(page, 7)[0] == "<i>a</i>.jpg"
-    assert page.locator("#rows img").first.evaluate("image => image.naturalWidth") == 96
-    assert page.evaluate("document.querySelectorAll('*').length") < 1000  # What keeps it quick.
+def test_the_list_the_map_and_the_counts_share_filters_and_a_selection(visit, survey, report):
+    page, findings = visit(report), survey.findings
+    places = {finding.number: on_screen(page, survey, finding) for finding in findings}
+
+    def check(kept):
+        assert 0 < len(kept) < 10 and listed(page) == numbers(kept)
+        assert [number for number, place in places.items() if has_marker(page, *place)] == numbers(kept)
+        assert page.locator(".counts td").last.text_content() == str(len(kept))
+
+    page.fill("#least-score", "0.6")
+    check(sure := [finding for finding in findings if finding.score >= 0.6])
+    page.locator("#choices [aria-label=Severity] button", has_text="Medium").click()
+    check([finding for finding in sure if finding.severity == "medium"])
+    page.click("#clear")
+    page.fill("#search", "0003_t")
+    check([finding for finding in findings if any(sighting.frame == 3 for sighting in finding.sightings)])
+    page.click("#clear")
+    page.click("#more-filters summary")
+    page.get_by_label("ΔT, K to").fill("0")
+    check([finding for finding in findings if finding.reading.delta < 0])
+    page.click("#clear")
+    page.get_by_label("Time from").fill("2026-06-21T11:00:04")
+    check([finding for finding in findings if finding.sightings[0].frame >= 2])
+    page.click("#clear")
+    page.click("#more-filters summary")
+
+    page.mouse.click(*places[4])
+    assert page.text_content("#finding-title") == f"#4 {findings[3].class_name}"
+    assert page.get_attribute("#rows [aria-current=true]", "data-id") == "4"
+    page.select_option("#order", "score")
+    assert listed(page) == numbers(sorted(findings, key=lambda finding: finding.score))
+    page.check("#candidates")
+    assert listed(page)[:2] == [11, 12] and page.text_content("#rows .status") == "Under threshold"
+    page.fill("#search", "#5")
+    assert listed(page) == [5] and page.is_hidden("#finding-pane")
 
 
-def test_sorting_filtering_and_paging(page):
-    page.get_by_role("button", name="Score").click()
-    assert column(page, 4)[0] == "0.17" and "unplaced" in column(page, 5)
-    page.get_by_role("button", name="Latitude").click()
-    assert column(page, 5)[0] == "40.000000" and column(page, 5) == sorted(column(page, 5))
-    page.locator("#classes button").nth(1).click()
-    page.get_by_role("button", name="Next").click()
-    assert NAMES[1] not in column(page, 3) and page.locator("#range").text_content() == "51–100 of 3333"
+def test_each_sighting_is_shown_in_its_whole_frame(visit, survey, report):
+    page, finding = visit(report), max(survey.findings, key=lambda finding: len(finding.sightings))
+    page.click(f"#rows [data-id='{finding.number}']")
+    assert len(finding.sightings) > 1
+    for sighting in finding.sightings:
+        frame, caption = survey.frames[sighting.frame], page.text_content("#caption")
+        assert frame.name in caption and frame.shot.time in caption and "°C" in caption
+        expect(page.locator("#viewer img").first).to_have_js_property("naturalWidth", 640)
+        whole, box = (page.locator(f"#viewer {part}").first.bounding_box() for part in ("img", "path"))
+        scale = 640 / whole["width"]
+        centre = [(box[at] + box[side] / 2 - whole[at]) * scale for at, side in (("x", "width"), ("y", "height"))]
+        x1, y1, x2, y2 = sighting.box
+        assert centre == pytest.approx([(x1 + x2) / 2, (y1 + y2) / 2], abs=3)
+        press(page, "ArrowRight")
+    press(page, "v")
+    assert page.text_content("#caption b") == "<i>twin</i>.jpg" and not page.locator("#viewer path").count()
 
 
-def test_clicking_the_map_selects_the_finding_in_the_list(page):
-    page.get_by_role("button", name="Score").click()
-    page.locator("#map").click()
-    assert page.locator("tr.selected td").first.text_content() == "1"
+def test_a_page_without_its_folder_of_frames_shows_the_close_up(visit, survey, tmp_path, monkeypatch):
+    monkeypatch.setattr(gallery, "FRAME_ROOM", 0)
+    page = visit(written(survey, tmp_path / "out"))
+    press(page, "j")
+    expect(page.locator("#viewer img[src^='frames/']")).to_have_js_property("naturalWidth", 640)
+    page = visit(tmp_path / shutil.copy(tmp_path / "out" / "report.html", tmp_path))
+    press(page, "j")
+    expect(page.locator("#frame-missing")).to_be_visible()
+    assert page.locator("#viewer img").evaluate("image => image.naturalWidth") >= 48
+
+
+def test_on_a_phone_it_fits_and_leads_to_a_finding(visit, survey, report):
+    place = survey.findings[1].place
+    south = {"latitude": place.latitude - 50 / 111_000, "longitude": place.longitude}
+    page = visit(report, **PHONE, geolocation=south, permissions=["geolocation"])
+    for tab in ("summary", "list", "map"):
+        page.tap(f"#tabs [value={tab}]")
+        assert page.locator(f"#{tab}-pane").evaluate("pane => [pane.clientWidth, pane.scrollWidth]") == [360, 360]
+    page.touchscreen.tap(*on_screen(page, survey, survey.findings[1]))
+    expect(page.locator("#open-in-maps")).to_be_in_viewport(ratio=1)
+    assert page.get_attribute("#open-in-maps", "href").startswith(f"geo:{place.latitude:.7f},{place.longitude:.7f}?")
+    page.tap("#show-on-map")
+    page.tap("#locate")
+    expect(page.locator("#bearing")).to_have_text("#2 is 50 m to the north")
+    page.tap("#finding-tab")
+    page.tap("#confirm")
+    assert page.text_content("#finding-title").startswith("#3 ") and "1 of 10" in page.text_content("#progress")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_the_printed_form_has_every_standing_finding_whole(visit, survey, report, tmp_path):
+    if not shutil.which("pdftotext"):
+        pytest.skip("needs pdftotext on PATH")
+    page = visit(report)
+    press(page, "j", "r")
+    page.fill("#note", "Replace the <b>module</b>")
+    page.click("#hand-over")
+    page.fill("#cover-client", "Sun & Sons")
+    page.pdf(path=tmp_path / "report.pdf", format="A4")
+    text = subprocess.run(["pdftotext", "-layout", tmp_path / "report.pdf", "-"], capture_output=True, text=True).stdout
+    first, *others = text.split("\f")
+    for fact in ("<u>site</u>", "Sun & Sons", "2026-06-21", "Camera", "Emissivity", "IEC 62446-3", "left out: 1"):
+        assert fact in " ".join(first.split())
+    assert "#1 " not in text and "Replace the <b>module</b>" in text and "Hand over" not in text
+    for finding in survey.findings[1:]:
+        (sheet,) = [sheet for sheet in others if f"#{finding.number} " in sheet]
+        assert f"{round(finding.place.latitude, 7):.6f}, {round(finding.place.longitude, 7):.6f}" in sheet
+        assert sheet.count("Score") == sheet.count("#")
+
+
+def test_it_works_with_no_gps_no_temperatures_and_no_findings(visit, survey, tmp_path):
+    findings = [replace(finding, place=None, reading=None, severity=None) for finding in survey.findings]
+    frames = [replace(frame, heat=Heat([], lacks="it is a plain picture")) for frame in survey.frames]
+    unplaced = dict.fromkeys(range(4), "no GPS position")
+    bare = replace(survey, frames=frames, sites=[], coverage=[], findings=findings, candidates=[], unplaced=unplaced)
+    page = visit(written(bare, tmp_path))
+    assert "Not on the map: 4 frames." in page.text_content("#headline") and page.is_hidden("#map-pane")
+    press(page, "j", "c")
+    assert page.text_content("#position") == "Not on the map" and page.is_hidden("#open-in-maps")
+    assert not any(word in page.inner_text("body") for word in ("°C", "null", "NaN", "undefined"))
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert page.locator(".card").count() == 10 and not (tmp_path / "mosaic.tif").exists()
+
+    page = visit(written(replace(survey, findings=[], candidates=[]), tmp_path))
+    press(page, "j", "c", "1", "v", "ArrowRight", "Control+z")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert page.text_content("#empty") == "Nothing was found." and page.is_visible("#map img")
+
+
+def test_a_long_list_has_only_the_rows_in_sight(visit, survey, tmp_path):
+    many = [replace(survey.findings[(number - 1) // 50], number=number) for number in range(1, 501)]
+    page = visit(written(replace(survey, findings=many, candidates=[]), tmp_path))
+    page.locator("#list").evaluate("list => list.scrollTo(0, list.scrollHeight)")
+    expect(page.locator("#rows [data-id='500']")).to_be_in_viewport()
+    assert len(listed(page)) < 20 and page.evaluate("document.querySelectorAll('*').length") < 1000

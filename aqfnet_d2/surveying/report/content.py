@@ -10,8 +10,9 @@ from pyproj import Proj
 from scipy.spatial import KDTree
 
 from aqfnet_d2.surveying.findings import Finding
-from aqfnet_d2.surveying.placement import CAMERA, PICTURES
+from aqfnet_d2.surveying.placement import PICTURES
 from aqfnet_d2.surveying.placing import Site
+from aqfnet_d2.surveying.report.mosaic import ground_outlines
 from aqfnet_d2.surveying.report.particulars import ACCURACY, method, omissions, particulars
 from aqfnet_d2.surveying.result import Coverage, Polygon, Survey
 from aqfnet_d2.surveying.views import Camera
@@ -82,14 +83,14 @@ def _finding(finding: Finding) -> dict[str, Any]:
 
 def _site(site: Site, coverage: Coverage) -> dict[str, Any]:
     views = [placement.view for placement in site.placements.values()]
-    outlines = [p.pivot[None] if p.placed_by == CAMERA else p.outline() for p in site.placements.values()]
-    ground = np.concatenate(outlines)
+    track = np.reshape([view.centre[:2] for view in views if isinstance(view, Camera)], (-1, 2))
+    ground = np.concatenate([track, *ground_outlines(site).values()])
     origin = site.coordinates(np.zeros((1, 2)))[0]
     return {
-        "bounds": np.round([np.nanmin(ground, 0), np.nanmax(ground, 0)], 2).tolist(),
+        "bounds": np.round([ground.min(0), ground.max(0)], 2).tolist(),
         "origin": origin.tolist(),
         "metresPerDegree": (np.array(Proj(site.crs)(*(origin + _STEP))) / _STEP).tolist(),
-        "track": [_all_rounded(view.centre[:2], 1) for view in views if isinstance(view, Camera)],
+        "track": track.round(1).tolist(),
         "gaps": _polygons(coverage.gaps),
         "frameCount": len(views),
     }

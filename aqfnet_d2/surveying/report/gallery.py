@@ -25,7 +25,8 @@ from aqfnet_d2.surveying.report.mosaic import Mosaic, Patch, geotiff_name, groun
 from aqfnet_d2.surveying.report.rendering import HEAT, Rendering, palette
 from aqfnet_d2.surveying.result import Survey
 
-FRAME_ROOM = 4_000_000  # Bytes of whole frames in the page.
+FRAME_ROOM = 9_000_000  # Bytes of whole frames in the page, less what its findings take.
+_BYTES_PER_FINDING = 1400
 _FRAME_SIDE, _TWIN_SIDE = 2000, 1600
 _CLOSE_UP_PIXELS, _CLOSE_UP_SIDES = 20e6, (48, 192)  # Of all close-ups together; the least and most for one.
 _GEOTIFF_PIXELS, _MAP_PIXELS = 32e6, 10e6  # Of all sites together.
@@ -55,7 +56,8 @@ def write_pictures(survey: Survey, out: OutputFolder, progress: Progress) -> dic
     renderer = _Renderer(survey, mosaics)
     results = map_ahead(renderer, renderer.order, 4, lambda index: max(1, np.prod(survey.frames[index].size) / 4e6))
 
-    frames, close_ups, room = {}, {}, FRAME_ROOM
+    frames, close_ups = {}, {}
+    room = FRAME_ROOM - _BYTES_PER_FINDING * (len(survey.findings) + len(survey.candidates))
     for result in progress(results, "Writing the report", len(renderer.order), "frame"):
         for role, jpeg in result.jpegs.items():
             room -= len(jpeg)

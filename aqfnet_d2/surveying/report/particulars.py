@@ -36,7 +36,7 @@ def particulars(survey: Survey) -> list[tuple[str, str]]:
         "Flown": _period(sorted(shot.time for shot in shots if shot.time)),
         "Camera": ", ".join(dict.fromkeys(shot.camera for shot in shots if shot.camera)),
         "Frames inspected": f"{len(survey.frames):,}",
-        "Frames placed by": ", ".join(f"{way}: {count:,}" for way, count in placings.most_common()),
+        "Frames placed": ", ".join(f"{count:,} by {way}" for way, count in placings.most_common()),
         "Ground covered": _area(seen_area) if seen_area else "",
         "Height above take-off": _range((round(shot.height) for shot in shots if np.isfinite(shot.height)), " m"),
         "Height above objects, as set": f"{settings.height:g} m" if settings.height else "",

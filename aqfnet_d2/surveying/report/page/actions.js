@@ -2,7 +2,7 @@
 import { UNREVIEWED } from "./findings.js";
 import { counted } from "./format.js";
 import { neighbour, review, select, selected, state } from "./state.js";
-import { toast } from "./views/toast.js";
+import { hideToast, toast } from "./views/toast.js";
 
 /** Decides on the selected finding, and goes on to the next. */
 export function judge(status) {
@@ -36,3 +36,6 @@ function showStep(step, word) {
   if (step.findingId !== null) select(step.findingId);
   toast(word);
 }
+
+// A toast offers to take back the last step, so it must not outlive the next.
+review.addEventListener("change", hideToast);

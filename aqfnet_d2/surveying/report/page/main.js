@@ -12,9 +12,11 @@ import { startTabs } from "./views/tabs.js";
 import { startViewer } from "./views/viewer.js";
 import { startWalking } from "./views/walking.js";
 
+const STORAGE_PATIENCE = 3000; // Milliseconds.
+
 async function main() {
   // First, or a quick decision could replace a stored one that had not been shown yet.
-  await review.load();
+  await Promise.race([review.load(), new Promise((resolve) => setTimeout(resolve, STORAGE_PATIENCE))]);
   startTabs();
   startHeader();
   startFilters();

@@ -23,7 +23,7 @@ export const state = {
 const events = new EventTarget();
 const announce = (name) => events.dispatchEvent(new Event(name));
 const indexOfId = new Map(survey.findings.map(({ id }, index) => [id, index]));
-let lastPlace = 0; // The selection's place in the list, kept for when a decision takes it off.
+let route = []; // The list as it was before the selected finding was edited, which may move it or take it off.
 
 /** `names` are "shown", for the list and its findings, and "selection". */
 export function on(names, listener) {
@@ -34,6 +34,7 @@ export const selected = () => review.findings[indexOfId.get(state.selectedId)] ?
 export const selectedPlace = () => state.shown.findIndex(({ id }) => id === state.selectedId);
 export const standing = () => review.findings.filter(stands);
 export const classNames = () => [...new Set([...survey.classes, ...review.findings.map((finding) => finding.class)])];
+export const isKnown = ({ read }) => review.findings.some((finding) => read(finding) !== null);
 export const siteName = () => review.cover.site || survey.name;
 
 export const isFiltered = () => state.shown.length !== standing().length || !state.shown.every(stands);
@@ -41,27 +42,36 @@ export const isFiltered = () => state.shown.length !== standing().length || !sta
 export function refresh() {
   const { shown, counts } = applyFilters(review.findings, state.filters);
   Object.assign(state, { shown: sortFindings(shown, state.order), counts });
-  if (selectedPlace() >= 0) lastPlace = selectedPlace();
+
   announce("shown");
 }
 
 export function setFilters(change) {
   Object.assign(state.filters, change);
   refresh();
+  route = state.shown;
   if (selected() && selectedPlace() < 0) select(null);
+}
+
+export function setOrder(change) {
+  Object.assign(state.order, change);
+  refresh();
+  route = state.shown;
 }
 
 export function select(id) {
   state.selectedId = id;
-  lastPlace = Math.max(selectedPlace(), 0);
+  route = state.shown;
   announce("selection");
 }
 
 /** The finding after the selected one, or with a `step` of -1 the one before; undefined at the list's end. */
 export function neighbour(step) {
   if (!selected()) return state.shown[0];
-  const place = selectedPlace();
-  return state.shown[place >= 0 ? place + step : lastPlace + Math.min(step, 0)];
+  const place = route.findIndex(({ id }) => id === state.selectedId);
+  const ahead = step > 0 ? route.slice(place + 1) : route.slice(0, Math.max(place, 0)).reverse();
+  const shownIds = new Set(state.shown.map(({ id }) => id));
+  return ahead.find(({ id }) => shownIds.has(id));
 }
 
 export function selectNeighbour(step) {

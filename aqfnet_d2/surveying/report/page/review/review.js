@@ -1,5 +1,5 @@
 // The inspector's work: decisions and the cover, with undo. It announces each "change".
-import { reviewedFinding, UNREVIEWED } from "../findings.js";
+import { CONFIRMED, reviewedFinding, UNREVIEWED } from "../findings.js";
 import { COVER_FIELDS, entryId, frameKeysOf, isCover, isEntry } from "./file.js";
 import { Matcher } from "./matching.js";
 import { BrowserStorage } from "./storage.js";
@@ -47,7 +47,9 @@ export class Review extends EventTarget {
   decide(findings, change, burst) {
     const time = this.#now();
     const entries = findings.map((finding) => {
-      const { status, class: name, severity, note } = { ...finding.decision, ...change };
+      const { status, class: chosen, severity, note } = { ...finding.decision, ...change };
+      // A confirmation is of the class too, whatever a later survey calls it.
+      const name = chosen ?? (status === CONFIRMED ? finding.class : null);
       const { id: number, detectedClass } = finding;
       const anchors = this.matcher.anchorsOf(finding);
       return { anchors, time, number, detectedClass, status, class: name, severity, note };

@@ -67,8 +67,9 @@ function showDetail() {
   fill(byId("severity"), suggestion, severities).value = finding.decision.severity ?? "";
   if (byId("note").value !== finding.note) byId("note").value = finding.note;
 
-  fill(byId("position"), positionText(finding), finding.placedBy && `, by ${finding.placedBy}`);
+  fill(byId("position"), positionText(finding), finding.placedBy && ` (${finding.placedBy})`);
   byId("position-tools").hidden = finding.site === null;
+  byId("open-in-maps").hidden = finding.site === null;
   if (finding.site !== null) byId("open-in-maps").href = mapAddress(finding);
 }
 

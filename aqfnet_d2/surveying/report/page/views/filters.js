@@ -3,7 +3,7 @@ import { button, byId, el, fill, refill } from "../dom.js";
 import { defaultFilters } from "../filtering.js";
 import { CONFIRMED, FIELD, FIELDS, isCandidate, REJECTED, SEVERITIES, UNREVIEWED } from "../findings.js";
 import { capitalised, grouped } from "../format.js";
-import { classNames, on, review, setFilters, state, survey } from "../state.js";
+import { classNames, isKnown, on, review, setFilters, state, survey } from "../state.js";
 import { dot } from "./pieces.js";
 
 const MAIN_CHOICES = ["severity", "class", "review"];
@@ -14,9 +14,12 @@ export function startFilters() {
   byId("candidates").addEventListener("change", ({ target }) => setFilters({ withCandidates: target.checked }));
   byId("least-score").addEventListener("input", ({ target }) => setLimit("score", "min", +target.value || undefined));
   byId("clear").addEventListener("click", clearFilters);
+  byId("unfold").addEventListener("click", ({ target }) => {
+    target.setAttribute("aria-pressed", byId("filters").classList.toggle("unfolded"));
+  });
   byId("more-filters").addEventListener("toggle", showFilters);
   const ranged = FIELDS.filter(({ kind }) => kind === "range" || kind === "time");
-  fill(byId("ranges"), ranged.filter(({ read }) => review.findings.some((f) => read(f) !== null)).map(rangeRow));
+  fill(byId("ranges"), ranged.filter(isKnown).map(rangeRow));
   on(["shown"], showFilters);
 }
 
@@ -78,7 +81,7 @@ function chipRow(key) {
     );
   });
   const { label } = FIELD[key];
-  return el("div", { class: "chips", role: "group", "aria-label": label }, el("span", {}, label), el("div", {}, chips));
+  return el("div", { class: "chips", role: "group", "aria-label": label }, el("span", {}, label), chips);
 }
 
 function valuesOf(key) {
@@ -89,7 +92,7 @@ function valuesOf(key) {
 }
 
 function choiceLabel(key, value) {
-  if (value === null) return "None";
+  if (value === null) return key.endsWith("severity") ? "Unrated" : "None";
   if (typeof value === "boolean") return value ? "Yes" : "No";
   return key.endsWith("class") ? value : capitalised(String(value));
 }

@@ -24,7 +24,7 @@ export function headline() {
 
 function showHeader() {
   document.title = `Survey of ${siteName()}`;
-  fill(byId("title"), document.title);
+  fill(byId("title"), siteName());
   fill(byId("headline"), headline());
   const listed = review.findings.filter((finding) => !isCandidate(finding));
   const decided = listed.filter(({ status }) => status !== UNREVIEWED).length;

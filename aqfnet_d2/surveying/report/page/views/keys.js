@@ -2,7 +2,7 @@ import { judge, reclassify, redo, undo } from "../actions.js";
 import { byId, el, fill } from "../dom.js";
 import { CONFIRMED, REJECTED, UNREVIEWED } from "../findings.js";
 import { classNames, select, selectNeighbour } from "../state.js";
-import { stepSighting, toggleViewing } from "./viewer.js";
+import { stepSighting, toggleLarge, toggleViewing } from "./viewer.js";
 
 // The keys as they are shown, as the browser names them, and what they do.
 const KEYS = [
@@ -16,6 +16,7 @@ const KEYS = [
   ["1–9", [..."123456789"], "Set the class", (key) => reclassify(classNames()[key - 1])],
   ["N", ["n"], "Write a note; Esc ends it", () => byId("note").focus()],
   ["Z", ["z"], "Close-up or whole frame", () => toggleViewing("isClose")],
+  ["L", ["l"], "A large frame in place of the map", toggleLarge],
   ["V", ["v"], "Visible-light twin", () => toggleViewing("showsTwin")],
   ["Ctrl+Z", ["ctrl+z"], "Undo", undo],
   ["Ctrl+Y", ["ctrl+y", "ctrl+shift+z"], "Redo", redo],

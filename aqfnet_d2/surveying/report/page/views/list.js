@@ -3,7 +3,7 @@ import { judgeAllShown } from "../actions.js";
 import { byId, el, fill, option } from "../dom.js";
 import { CONFIRMED, FIELDS, REJECTED } from "../findings.js";
 import { counted, grouped, kelvin } from "../format.js";
-import { isFiltered, on, refresh, review, select, selectedPlace, state } from "../state.js";
+import { isFiltered, isKnown, on, review, select, selectedPlace, setOrder, state } from "../state.js";
 import { closeUp, severityTag, statusTag } from "./pieces.js";
 
 const ROW_HEIGHT = 64;
@@ -12,9 +12,13 @@ let rowsInSight = new Map(); // By finding. They are kept, so that their picture
 
 export function startList() {
   const sortable = FIELDS.filter(({ key, kind }) => kind === "range" || ["class", "time", "review"].includes(key));
-  fill(byId("order"), option("", "Worst first"), ...sortable.map(({ key, label }) => option(key, label)));
-  byId("order").addEventListener("change", ({ target }) => setOrder({ key: target.value }));
-  byId("reverse").addEventListener("click", () => setOrder({ isReversed: !state.order.isReversed }));
+  fill(
+    byId("order"),
+    option("", "Worst first"),
+    ...sortable.filter(isKnown).map(({ key, label }) => option(key, label)),
+  );
+  byId("order").addEventListener("change", ({ target }) => reorder({ key: target.value }));
+  byId("reverse").addEventListener("click", () => reorder({ isReversed: !state.order.isReversed }));
   byId("confirm-all").addEventListener("click", () => judgeAllShown(CONFIRMED));
   byId("reject-all").addEventListener("click", () => judgeAllShown(REJECTED));
   byId("list").addEventListener("scroll", showRows);
@@ -23,11 +27,10 @@ export function startList() {
   on(["selection"], scrollToSelection);
 }
 
-function setOrder(change) {
-  Object.assign(state.order, change);
+function reorder(change) {
+  setOrder(change);
   byId("reverse").setAttribute("aria-pressed", state.order.isReversed);
   byId("list").scrollTop = 0;
-  refresh();
 }
 
 function showList() {

@@ -2,7 +2,7 @@
 import { byId, el, fill, option } from "../dom.js";
 import { counted } from "../format.js";
 import { hasTemperatures, on, pictures, select, selected, state, survey } from "../state.js";
-import { colouring, drawMarkers } from "./markers.js";
+import { colouring, drawMarkers, INK } from "./markers.js";
 import { BOX_COLOUR, dot, scaleBar } from "./pieces.js";
 import { planeMap } from "./plane.js";
 
@@ -53,7 +53,6 @@ function startMapTools(map) {
     mapView.colourBy = target.value;
     showLegend();
   });
-  byId("legend").open = matchMedia("(min-width: 900px)").matches;
 }
 
 function showSite(site) {
@@ -127,15 +126,15 @@ function drawMap() {
     .filter(({ site }) => site === mapView.site)
     .map(marker)
     .filter(({ x, y }) => x >= 0 && x <= width && y >= 0 && y <= height);
-  drawMarkers(context, markersInSight, colourOfMarker);
+  drawMarkers(context, markersInSight, colourOfMarker, state.selectedId);
   if (selected()?.site === mapView.site) drawSelection(context, marker(selected()), scale);
 }
 
-/** A ring on the selected marker, within a circle of its position error. */
+/** A ring and a number on the selected marker, within a circle of its position error. */
 function drawSelection(context, { finding, x, y }, scale) {
   const rings = [
     [finding.error * scale, BOX_COLOUR, 1],
-    [12, "#10151c", 6],
+    [12, INK, 6],
     [12, BOX_COLOUR, 3],
   ];
   for (const [radius, strokeStyle, lineWidth] of rings) {
@@ -143,6 +142,10 @@ function drawSelection(context, { finding, x, y }, scale) {
     context.arc(x, y, radius, 0, 2 * Math.PI);
     Object.assign(context, { strokeStyle, lineWidth }).stroke();
   }
+  Object.assign(context, { font: "700 13px system-ui, sans-serif", textAlign: "center", textBaseline: "middle" });
+  const width = context.measureText(finding.id).width + 12;
+  Object.assign(context, { fillStyle: BOX_COLOUR }).fillRect(x - width / 2, y - 34, width, 18);
+  Object.assign(context, { fillStyle: INK }).fillText(finding.id, x, y - 24);
 }
 
 function markersAt(point) {

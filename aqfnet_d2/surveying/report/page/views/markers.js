@@ -4,7 +4,7 @@ import { CONFIRMED, isCandidate, REJECTED, SEVERITIES } from "../findings.js";
 import { capitalised } from "../format.js";
 import { classNames } from "../state.js";
 
-const INK = "#10151c";
+export const INK = "#10151c";
 const MOST_NUMBERED = 400;
 
 /** For a field's key: the `legend`'s names and colours, and `colourOf` a finding. */
@@ -23,7 +23,7 @@ export function colouring(key, findings) {
 }
 
 /** `markers` have a `finding`, an `x` and a `y`. The first is drawn on top, and has the first claim to a number. */
-export function drawMarkers(context, markers, colourOf) {
+export function drawMarkers(context, markers, colourOf, unnumberedId) {
   const radius = markers.length > 2000 ? 3 : markers.length > MOST_NUMBERED ? 4.5 : 7;
   const { a: density } = context.getTransform();
   const sprites = new Map();
@@ -33,7 +33,7 @@ export function drawMarkers(context, markers, colourOf) {
     const side = sprites.get(look.join()).width / density;
     context.drawImage(sprites.get(look.join()), x - side / 2, y - side / 2, side, side);
   }
-  if (markers.length <= MOST_NUMBERED) drawNumbers(context, markers, radius);
+  if (markers.length <= MOST_NUMBERED) drawNumbers(context, markers, radius, unnumberedId);
 }
 
 function markerSprite(colour, status, isHollow, radius, density) {
@@ -57,7 +57,7 @@ function markerSprite(colour, status, isHollow, radius, density) {
 }
 
 /** Each number takes the first free side of its marker, or is left out. */
-function drawNumbers(context, markers, radius) {
+function drawNumbers(context, markers, radius, unnumberedId) {
   Object.assign(context, { font: "600 12px system-ui, sans-serif", textAlign: "center", textBaseline: "middle" });
   Object.assign(context, { fillStyle: "#fff", strokeStyle: INK, lineWidth: 3.5, lineJoin: "round" });
   const taken = markers.map(({ x, y }) => ({ x, y, across: radius, down: radius }));
@@ -67,7 +67,7 @@ function drawNumbers(context, markers, radius) {
     const [aside, above] = [radius + across + 2, radius + down + 2];
     const places = [{ x: x + aside }, { x: x - aside }, { y: y - above }, { y: y + above }];
     const place = places.map((p) => ({ x, y, across, down, ...p })).find((p) => !taken.some((t) => touches(p, t)));
-    if (!place) continue;
+    if (!place || finding.id === unnumberedId) continue;
     taken.push(place);
     context.strokeText(finding.id, place.x, place.y + 0.5);
     context.fillText(finding.id, place.x, place.y + 0.5);

@@ -62,10 +62,12 @@ const rectangle = ([x1, y1, x2, y2]) => ({ x: x1, y: y1, width: x2 - x1, height:
 
 function boxedPicture(href, extent, view, box) {
   const onerror = (event) => event.target.remove();
+  const outline = rectangle(aroundBox(box, (view[2] - view[0]) / 35));
   return svg(
     "svg",
     { class: "picture", viewBox: Object.values(rectangle(view)).join(" "), "aria-hidden": true },
     href && svg("image", { href, ...rectangle(extent), preserveAspectRatio: "none", onerror }),
-    svg("rect", { ...rectangle(aroundBox(box, (view[2] - view[0]) / 50)), stroke: BOX_COLOUR }),
+    svg("rect", { ...outline, stroke: "#0009", "stroke-width": 3 }),
+    svg("rect", { ...outline, stroke: BOX_COLOUR, "stroke-width": 1.25 }),
   );
 }

@@ -22,10 +22,15 @@ function showSummary() {
   const notice = `These counts are of the ${counted(state.shown.length, "finding")} that the filters show. `;
   refill(
     byId("overview"),
+    factList([
+      ["Client", review.cover.client],
+      ["Inspector", review.cover.inspector],
+    ]),
+    review.cover.remarks && el("p", { class: "as-typed" }, review.cover.remarks),
     isFiltered() && el("p", { class: "notice" }, notice, button(clearFilters, { class: "link" }, "Show all")),
     countTable(state.shown, narrowTo),
     review.findings.some(({ decision }) => decision.isDisputed) && disputes(),
-    worst.length > 0 && [el("h3", {}, hasTemperatures ? "Worst findings" : "First findings"), worst.map(findingRow)],
+    worst.length > 0 && [el("h3", {}, hasTemperatures ? "Worst findings" : "Surest findings"), worst.map(findingRow)],
     review.strays.length > 0 && strayList(),
   );
 }
@@ -56,7 +61,7 @@ export function countTable(findings, onPick) {
     { class: "counts" },
     el("thead", {}, el("tr", {}, el("th", {}, "Class"), heads, el("th", {}, "Total"))),
     el("tbody", {}, classNames().map(row)),
-    el("tfoot", {}, row(undefined)),
+    findings.some((finding) => finding.class !== findings[0].class) && el("tfoot", {}, row(undefined)),
   );
 }
 
@@ -64,13 +69,17 @@ export const methodParagraphs = () => survey.method.map((text) => el("p", {}, te
 
 export function omissionList(mostNames, isOpen) {
   const items = survey.omissions.map(({ text, names }) => {
-    if (!names.length) return el("li", {}, text);
+    if (!names.length) return el("li", { class: "omission" }, text);
     const rest = names.length > mostNames ? ` and ${grouped(names.length - mostNames)} more` : "";
     const listed = el("p", { class: "quiet" }, names.slice(0, mostNames).join(", ") + rest);
-    return el("li", {}, isOpen ? [text, listed] : el("details", {}, el("summary", {}, text), listed));
+    return el(
+      "li",
+      { class: "omission" },
+      isOpen ? [text, listed] : el("details", {}, el("summary", {}, text), listed),
+    );
   });
-  const allRead = !survey.unreadCount && el("li", {}, "Every picture that was surveyed could be read.");
-  return el("ul", {}, items, allRead, ...survey.notes.map((note) => el("li", {}, note)));
+  const allRead = !survey.unreadCount && el("li", {}, "No picture was unreadable.");
+  return el("ul", { class: "limits" }, items, allRead, ...survey.notes.map((note) => el("li", {}, note)));
 }
 
 function disputes() {

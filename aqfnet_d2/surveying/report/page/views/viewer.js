@@ -19,8 +19,10 @@ export function startViewer() {
   viewerLayers = L.layerGroup().addTo(viewerMap);
   byId("twin").addEventListener("click", () => toggleViewing("showsTwin"));
   byId("close-in").addEventListener("click", () => toggleViewing("isClose"));
+  byId("enlarge").addEventListener("click", toggleLarge);
   on(["selection"], () => {
     if (!selected()) return;
+    byId("finding-body").scrollTop = 0;
     fill(byId("sightings"), selected().sightings.map(sightingButton));
     showSighting(0);
   });
@@ -29,6 +31,10 @@ export function startViewer() {
 export function toggleViewing(name) {
   viewing[name] = !viewing[name];
   if (selected()) showSighting(viewing.index);
+}
+
+export function toggleLarge() {
+  byId("enlarge").setAttribute("aria-pressed", document.body.classList.toggle("enlarged"));
 }
 
 export function stepSighting(step) {
@@ -47,6 +53,7 @@ function showSighting(index) {
   const [finding, sighting, own] = [selected(), viewedSighting(), viewedPictures()];
   const frame = survey.frames[sighting.frame];
   viewerLayers.clearLayers();
+  byId("viewer").style.aspectRatio = Math.min(frame.width / frame.height, 2);
   const url = isOnTwin() ? own.twin : own.whole;
   byId("frame-missing").hidden = Boolean(url);
   if (url) {
