@@ -1,133 +1,167 @@
+"""`aqfnet survey`: findings, temperatures, coverage and files."""
+
 import csv
 import json
-from collections import Counter
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from conftest import AWKWARD_NAMES
-from helpers import shared, write_image
-from hypothesis import given
-from hypothesis import strategies as st
-from pyproj import Geod
-from scipy.spatial import KDTree
+from helpers import error_of, write_image
+from survey_flights import box, metres, write_boxes, write_frame
 
+from aqfnet_d2 import InputError, survey
 from aqfnet_d2.cli import main
-from aqfnet_d2.detections import Detections
-from aqfnet_d2.survey.camera import Camera, read_camera
-from aqfnet_d2.survey.findings import SurveyFrame, survey
-from aqfnet_d2.survey.merging import merge_sightings
-from aqfnet_d2.synthetic.flight import SITE, write_flight
-from aqfnet_d2.synthetic.plant import METRES_PER_PIXEL, Plant, make_plant
-
-EARTH = Geod(ellps="WGS84")
 
 
-def frame_with(path, centres, classes=None):
-    centres = np.reshape(centres, (-1, 2)).astype(float)
-    classes = np.zeros(len(centres), int) if classes is None else classes
-    return SurveyFrame.read(
-        path, path.name, Detections(np.hstack([centres - 4, centres + 4]), np.full(len(centres), 0.9), classes)
-    )
+def surveyed(tmp_path, rows, **options):
+    return survey(tmp_path / "flight", detections=write_boxes(tmp_path, rows), **options)
 
 
-def test_one_real_hot_spot_in_three_frames_is_one_finding():
-    paths = sorted(shared("data/thermal/dji_xt2").iterdir())
-    frames = [frame_with(path, pixel) for path, pixel in zip(paths, [(449, 62), (452, 285), (457, 511)], strict=True)]
-    assert frames[0].camera.focal_length == pytest.approx(19 / 0.017)
-    apart = [survey([frame]).findings[0].coordinates for frame in frames]
-    assert max(EARTH.inv(*a, *b)[2] for a in apart for b in apart) < 1.5
-    (finding,) = survey(frames).findings
-    assert sorted(finding.frames) == [0, 1, 2] and EARTH.inv(*finding.coordinates, *apart[1])[2] < 1
+def write_hot_spot(path, celsius, second=0):
+    """On a module of 40 °C, which lies on ground of 25."""
+    scene = np.full((64, 80), 25.0)
+    scene[10:54, 30:70], scene[30:34, 38:42] = 40, celsius
+    return box(write_frame(path, celsius=scene, second=second).name)
 
 
-def test_a_real_oblique_frame_is_placed():
-    (path,) = shared("data/thermal/dji_m3t").iterdir()
-    camera = read_camera(path)
-    assert (camera.latitude, camera.longitude) == pytest.approx((42.9533945, -85.8995615))
-    assert camera.focal_length == pytest.approx(9.1 / 0.012, rel=0.01)
-    (finding,) = survey([frame_with(path, (320, 256))]).findings
-    bearing, _, distance = EARTH.inv(camera.longitude, camera.latitude, *finding.coordinates)
-    assert (bearing, distance) == pytest.approx((0.3, 21.293 / np.tan(np.radians(54))), abs=0.01)
+@pytest.mark.parametrize(
+    ("sightings", "name", "temperature", "severity"),
+    [
+        ([47], "hot spot", 47, "low"),
+        ([55, 120, 56], "hot spot", 56, "medium"),  # A glint in one frame.
+        ([55, 120], "hot spot", 55, "medium"),
+        ([65], "defect", 65, "high"),
+        ([28], "abnormal low temperature", 28, "medium"),
+        ([28], "defect", 28, "medium"),
+    ],
+)
+def test_a_finding_has_its_extreme_against_the_healthy_module(tmp_path, sightings, name, temperature, severity):
+    rows = [write_hot_spot(tmp_path / "flight" / f"{i}.jpg", celsius, i) for i, celsius in enumerate(sightings)]
+    (finding,) = surveyed(tmp_path, [row | {"category_name": name} for row in rows]).findings
+    assert finding.reading == pytest.approx((temperature, 40), abs=0.05) and finding.severity == severity
 
 
-@given(st.floats(-180, 180), st.floats(-500, 500), st.floats(-400, 400))
-def test_looking_straight_down_is_a_rotation_and_a_scale(yaw, right, up):
-    camera = Camera(0, 0, height=50, yaw=yaw, pitch=-90, roll=0, focal_length=1000, size=(1000, 800))
-    east, north = camera.ground_offsets(np.array([[500 + right, 400 - up]]))[0]
-    assert complex(east, north) == pytest.approx(complex(right, up) / 20 * np.exp(-1j * np.radians(yaw)), abs=1e-6)
+def test_conditions_and_severity_thresholds_are_settings(tmp_path):
+    rows = [write_hot_spot(tmp_path / "flight" / "1.jpg", 55)]
+    (duller,) = surveyed(tmp_path, rows, emissivity=0.8).findings
+    surface = [(((celsius + 273.15) ** 4 - 0.2 * 298.15**4) / 0.8) ** 0.25 - 273.15 for celsius in (55, 40)]
+    assert duller.reading == pytest.approx(surface, abs=0.05)
+    assert surveyed(tmp_path, rows, severity_thresholds=(3, 12)).findings[0].severity == "high"
 
 
-def test_the_horizon_is_not_placed_and_a_rolled_gimbal_turns_the_picture():
-    level = Camera(0, 0, 50, yaw=0, pitch=0, roll=0, focal_length=400, size=(1000, 800))
-    offsets = level.ground_offsets(np.array([[500, 100], [500, 410], [500, 800]]))
-    assert np.isnan(offsets[:2]).all() and offsets[2] == pytest.approx([0, 50])
-    rolled = Camera(0, 0, 50, yaw=0, pitch=-90, roll=180, focal_length=400, size=(1000, 800))
-    assert rolled.ground_offsets(np.array([[500, 0]]))[0] == pytest.approx([0, -50])
+def test_two_near_identical_boxes_are_one_finding_and_two_neighbours_are_two(tmp_path):
+    write_frame(tmp_path / "flight" / "1.jpg")
+    rows = [box("1.jpg", 20, score=0.7), box("1.jpg", 20.5, name="diode"), box("1.jpg", 30, score=0.8)]
+    assert [(f.class_name, f.score) for f in surveyed(tmp_path, rows).findings] == [("diode", 0.9), ("hot spot", 0.8)]
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_95_percent_of_a_noisy_flights_defects_come_out_once_neighbours_too(tmp_path, seed):
-    rng = np.random.default_rng(seed)
-    singles = np.array([[x, y] for x in range(150, 1900, 220) for y in range(150, 1400, 220)]) + rng.uniform(
-        -40, 40, (48, 2)
-    )
-    angles = rng.uniform(0, 2 * np.pi, 24)
-    neighbours = singles[::2] + 2 / METRES_PER_PIXEL * np.column_stack([np.cos(angles), np.sin(angles)])
-    centres = np.vstack([singles, neighbours])
-    plant = Plant(np.zeros((1400, 1900), np.float32), np.hstack([centres - 4, centres + 4]), np.zeros(72, int))
-    frames = []
-    for shot in write_flight(tmp_path, plant, 384, gps_noise=1.0, rng=rng):
-        detected = shot.boxes[rng.random(len(shot.boxes)) < 0.9, :2] + 4
-        frames.append(frame_with(shot.path, detected + rng.normal(0, 1, detected.shape)))
-
-    findings = survey(frames).findings
-    places = np.array([SITE(*finding.coordinates) for finding in findings]) * [1, -1]
-    errors, nearest = KDTree(centres * METRES_PER_PIXEL).query(places)
-    assert sum(count == 1 for count in Counter(nearest).values()) >= 0.95 * 72 and np.median(errors) < 0.5
-    assert all(len(set(finding.frames)) == len(finding.frames) for finding in findings)
+def test_boxes_just_under_the_threshold_are_candidates_unless_they_are_of_a_finding(tmp_path):
+    for second in (1, 2):
+        write_frame(tmp_path / "flight" / f"{second}.jpg", second=second)
+    rows = [box("1.jpg", 10), box("2.jpg", 10, score=0.4), box("1.jpg", 70, score=0.4), box("1.jpg", 40, score=0.1)]
+    result = surveyed(tmp_path, rows, threshold=0.5)
+    assert [(finding.number, len(finding.sightings)) for finding in result.findings] == [(1, 1)]
+    assert [(candidate.number, candidate.sightings[0].box[0]) for candidate in result.candidates] == [(2, 66)]
 
 
-@given(st.lists(st.tuples(st.floats(0, 6), st.floats(0, 6), st.integers(0, 4)), max_size=40))
-def test_two_detections_in_one_frame_are_never_merged(sightings):
-    rows = np.reshape(sightings, (-1, 3))
-    frames = rows[:, 2].astype(int)
-    groups, points = merge_sightings(rows[:, :2], frames, np.zeros_like(frames), 1.0)
-    assert len(set(zip(groups, frames, strict=True))) == len(frames) and np.isfinite(points).all()
+def test_each_site_has_its_own_map(tmp_path):
+    places = {"1.jpg": 0, "2.jpg": 20, "far.jpg": 500_000}
+    for name, east in places.items():
+        write_frame(tmp_path / "flight" / name, east)
+    result = surveyed(tmp_path, list(map(box, places)))
+    assert [list(site.placements) for site in result.sites] == [[0, 1], [2]]
+    assert sorted(metres(finding)[0] for finding in result.findings) == pytest.approx([*places.values()], abs=0.01)
+    assert all(abs(finding.place.point[0]) < 25 for finding in result.findings)
 
 
-def test_an_object_that_a_hovering_drone_sees_1000_times_is_one_finding():
-    points = np.random.default_rng(0).normal(0, 1, (1000, 2))
-    assert merge_sightings(points, np.arange(1000), np.zeros(1000, int), 1.0)[0].max() == 0
+def test_a_given_height_sets_the_scale_of_a_lone_frame(tmp_path):
+    write_frame(tmp_path / "flight" / "1.jpg", height=0.4)
+    assert "no height" in surveyed(tmp_path, [box("1.jpg", 70)]).unplaced[0]
+    assert metres(surveyed(tmp_path, [box("1.jpg", 70)], height=60).findings[0]) == pytest.approx([6, 0], abs=0.01)
 
 
-def test_the_command_writes_four_files_that_agree_and_reports_unplaced_frames(weights, tmp_path):
-    rng = np.random.default_rng(0)
-    write_flight(tmp_path / "flight", make_plant(200, 200, 0.2, rng), 128, 0.2, rng)
-    write_image(tmp_path / "flight" / "=no <gps>.jpg")
-    main(["survey", "--weights", str(weights), str(tmp_path / "flight"), "--out", str(tmp_path / "out")])
+@pytest.mark.parametrize(("left_out", "gap"), [([], 0), ([(1, 1)], 4 * 3.6), ([(1, 0), (1, 1), (1, 2)], 4 * 16.4)])
+def test_ground_among_the_frames_that_none_saw_is_a_gap(tmp_path, left_out, gap):
+    for column, row in set(np.ndindex(3, 3)).difference(left_out):  # Frames of 8 by 6.4 m.
+        write_frame(tmp_path / "flight" / f"{column}{row}.jpg", 6.0 * column, 5.0 * row)
+    (coverage,) = surveyed(tmp_path, []).coverage
+    assert coverage.gap_area == pytest.approx(gap, rel=0.05)
+    assert coverage.seen_area == pytest.approx(20 * 16.4 - gap, rel=0.01)
 
-    features = json.loads((tmp_path / "out" / "findings.geojson").read_bytes())["features"]
-    with (tmp_path / "out" / "findings.csv").open(encoding="utf-8-sig", newline="") as file:
+
+def test_the_headline_says_what_was_not_inspected(tmp_path, capsys):
+    write_frame(tmp_path / "flight" / "good.jpg")
+    for number in range(5):
+        (tmp_path / "flight" / f"{number}.jpg").write_bytes(b"")
+    boxes, out = write_boxes(tmp_path, []), tmp_path / "out"
+    with pytest.raises(SystemExit) as stop:
+        main(["survey", "--detections", str(boxes), str(tmp_path / "flight"), "--out", str(out)])
+    headline = "0 findings in 1 frame. Not inspected: 5 of 6 pictures."
+    assert stop.value.code == 3 and headline in capsys.readouterr().out
+    assert headline in (out / "report.html").read_text(encoding="utf-8")
+    assert surveyed(tmp_path, []).unread["0.jpg"] == "not a readable image"
+
+
+def test_the_command_writes_files_that_agree_and_never_reads_them_back(weights, tmp_path):
+    flight = tmp_path / "flight"
+    write_frame(flight / "1.jpg")
+    write_image(flight / "=no <gps>.jpg")
+    for _ in range(2):
+        main(["survey", "--weights", str(weights), str(flight), "--out", str(flight / "out"), "--position-error", "2"])
+
+    features = json.loads((flight / "out" / "findings.geojson").read_bytes())["features"]
+    with (flight / "out" / "findings.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
-    marks = ElementTree.parse(tmp_path / "out" / "findings.kml").findall(".//{*}Placemark")
-    for feature, row, mark in zip(features, rows, marks, strict=True):
-        name, placed = feature["properties"]["class"], feature["properties"]["placed"]
-        assert name in AWKWARD_NAMES and row["class"].removeprefix("'") == name and name in mark.findtext("{*}name")
-        assert not any(cell.startswith("=") for cell in row.values())
-        assert placed == (feature["properties"]["frames"] != ["=no <gps>.jpg"]) == (feature["geometry"] is not None)
-        if placed:
-            coordinates = [float(value) for value in mark.findtext(".//{*}coordinates").split(",")]
-            assert (
-                coordinates == feature["geometry"]["coordinates"] == [float(row["longitude"]), float(row["latitude"])]
-            )
-            assert coordinates == pytest.approx([-5, 38], abs=2e-4)
+    marks = ElementTree.parse(flight / "out" / "findings.kml").findall(".//{*}Placemark")
+    assert len(marks) == len(features)
+    for feature, row in zip(features, rows, strict=True):
+        properties = feature["properties"]
+        assert properties.keys() >= {"id", "class", "score", "latitude", "longitude", "placed", "sightings", "frames"}
+        assert properties["class"] in AWKWARD_NAMES and row["class"].removeprefix("'") == properties["class"]
+        assert properties["frames"] == ["1.jpg" if properties["placed"] else "=no <gps>.jpg"]
+        if properties["placed"]:
+            assert feature["geometry"]["coordinates"] == [float(row["longitude"]), float(row["latitude"])]
+            assert feature["geometry"]["coordinates"] == pytest.approx([-5, 38], abs=1e-4)
     assert {feature["properties"]["placed"] for feature in features} == {True, False}
-    page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
-    assert "unplaced: no GPS position" in page and "Positions are approximate" in page and "°C" not in page
 
 
-def test_a_flight_with_no_findings_and_no_positions_still_gets_a_report(weights, tmp_path):
-    write_image(tmp_path / "flight" / "a.tif")
-    main(["survey", "--weights", str(weights), str(tmp_path / "flight"), "--out", str(tmp_path), "--threshold", "1"])
-    assert "0 findings in 1 frame." in (tmp_path / "report.html").read_text(encoding="utf-8")
+def test_given_boxes_need_no_pytorch_and_the_function_prints_nothing(tmp_path):
+    boxes = write_boxes(tmp_path, [write_hot_spot(tmp_path / "flight" / "1.jpg", 55)])
+    script = (
+        "import sys, aqfnet_d2;"
+        f"aqfnet_d2.survey({str(tmp_path / 'flight')!r}, {str(tmp_path / 'out')!r}, detections={str(boxes)!r});"
+        "assert 'torch' not in sys.modules"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    (feature,) = json.loads((tmp_path / "out" / "findings.geojson").read_bytes())["features"]
+    assert {55, 40, 15, "medium"} <= {value for value in feature["properties"].values() if not isinstance(value, list)}
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--weights", "w.pth"], "not both"),
+        (["--tile", "640"], "tile applies to weights"),
+        (["--threshold", "50"], "from 0 to 1"),
+        (["--emissivity", "95"], "emissivity 95"),
+        (["--severity-thresholds", "20", "10"], "two rising numbers"),
+        (["--kind", "zoom"], "no such frames"),
+    ],
+)
+def test_a_bad_option_is_one_line(tmp_path, options, words):
+    write_frame(tmp_path / "flight" / "1.jpg")
+    arguments = [tmp_path / "flight", "--detections", write_boxes(tmp_path, []), "--out", tmp_path / "out"]
+    assert words in error_of(main, "survey", *arguments, *options)
+
+
+def test_a_survey_needs_boxes_and_a_frame_that_can_be_read(tmp_path):
+    (tmp_path / "flight").mkdir()
+    (tmp_path / "flight" / "1.jpg").write_bytes(b"")
+    with pytest.raises(InputError, match="either weights or detections"):
+        survey(tmp_path / "flight")
+    with pytest.raises(InputError, match="no image could be read"):
+        surveyed(tmp_path, [])

@@ -26,7 +26,7 @@ class BoxHeat(NamedTuple):
 
     highest: float = math.nan
     lowest: float = math.nan
-    middle: float = math.nan  # The median of the box's central part.
+    middle: float = math.nan  # The mean of the box's central part.
     around: float = math.nan  # The surface that most of the ring around it is.
     warmer_around: float = math.nan  # A warmer one that is a good part of the ring too; else the same.
 
@@ -124,7 +124,7 @@ def _measure_box(thermometer: Thermometer, box: np.ndarray, all_boxes: np.ndarra
         ring = celsius[known & ~within(box, _HALO)]
     if not (len(inside) and len(core) and len(ring)):
         return BoxHeat()
-    return BoxHeat(float(inside.max()), float(inside.min()), float(np.median(core)), *_surfaces(np.sort(ring)))
+    return BoxHeat(float(inside.max()), float(inside.min()), float(core.mean()), *_surfaces(np.sort(ring)))
 
 
 def _surfaces(ring: np.ndarray) -> tuple[float, float]:

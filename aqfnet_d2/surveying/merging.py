@@ -1,8 +1,13 @@
 """Which sightings are the same fixed object.
 
-A sighting puts its object on a ray, at about the height of the ties around it: a long, thin Gaussian. Two sightings
-are one object if their Gaussians cross, as they do for a treetop or a roof even where their points on the ground are
-metres apart. Groups grow from the surest pairs outwards, and never take two sightings from one frame.
+A sighting puts its object somewhere along a ray, at about the height of the ground around it. That belief is a long,
+thin Gaussian: a likeliest point, and its `information`, which is the inverse of its covariance. Two sightings are one
+object if their Gaussians cross, as they do for a treetop even where its two points on the ground are metres apart.
+
+1. Each sighting starts as a group of its own.
+2. Nearby groups are paired, and each pair's disagreement is measured.
+3. The pairs that agree best are joined, unless one frame has a sighting in both: a frame sees an object once.
+4. This repeats, with ever more disagreement allowed, so that sure joins have sharpened the groups before doubtful ones.
 """
 
 from typing import NamedTuple
@@ -11,66 +16,84 @@ import numpy as np
 
 from aqfnet_d2.surveying.alignment import neighbours
 
-_GATES = (2.0, 6.0, 14.0, 25.0)  # The disagreement, as χ², that a join may have, in each stage.
-_OTHER_CLASS = 3.0  # Added to it for two classes.
+_ALLOWED_DISAGREEMENTS = (2.0, 6.0, 14.0, 25.0)  # As χ², for each stage.
+_OTHER_CLASS = 3.0  # Added to the disagreement of two classes: a detector may name one object in two ways.
 _NEIGHBOURS = 16
 
 
 class Groups(NamedTuple):
-    """Each group's object is at `points`, with the inverse covariance `information`."""
-
-    of_sighting: np.ndarray  # (sightings,)
-    points: np.ndarray  # (groups, 3)
+    of_sighting: np.ndarray  # (sightings,): the group that each is in.
+    points: np.ndarray  # (groups, 3): where each group's object is likeliest to be.
     information: np.ndarray  # (groups, 3, 3)
 
 
 def merge_sightings(points: np.ndarray, information: np.ndarray, frames: np.ndarray, classes: np.ndarray) -> Groups:
-    """Takes each sighting's likeliest point (N, 3) and its inverse covariance (N, 3, 3)."""
+    """Takes each sighting's point (N, 3), information (N, 3, 3), frame (N,) and class (N,)."""
     groups = Groups(np.arange(len(points)), points, information)
-    for gate in _GATES if len(points) else ():
-        while len(joins := _choose_joins(groups, frames, classes, gate)):
-            groups = _join(groups, joins)
+    if not len(points):
+        return groups
+    for allowed in _ALLOWED_DISAGREEMENTS:
+        while True:
+            joins = _choose_joins(_agreeing_pairs(groups, classes, allowed), groups, frames)
+            if not joins:
+                break
+            groups = _join(groups, np.array(joins))
     return groups
 
 
-def _choose_joins(groups: Groups, frames: np.ndarray, classes: np.ndarray, gate: float) -> np.ndarray:
-    """(J, 2): pairs of groups that agree within the gate, the surest first, with each group in one at most."""
-    count = len(groups.points)
+def _agreeing_pairs(groups: Groups, classes: np.ndarray, allowed: float) -> np.ndarray:
+    """(P, 2): the pairs of groups whose disagreement is under `allowed`, the least first."""
     # Neighbouring frames' errors are alike, so a group is less sure than the sum of its sightings.
     sizes = np.bincount(groups.of_sighting)
-    covariance = np.linalg.inv(groups.information / np.sqrt(sizes)[:, None, None])
-    level_variance = covariance[:, 0, 0] + covariance[:, 1, 1]
-    first, second = neighbours(groups.points[:, :2], np.sqrt(2 * gate * level_variance.max()), _NEIGHBOURS)
+    covariances = np.linalg.inv(groups.information / np.sqrt(sizes)[:, None, None])
+    first, second = _near_on_the_map(groups.points, covariances, allowed)
+
+    # χ² is the squared gap, in units of the two groups' joint error in its direction.
     gaps = groups.points[first] - groups.points[second]
-    near = np.square(gaps[:, :2]).sum(1) < gate * (level_variance[first] + level_variance[second])
-    first, second, gaps = first[near], second[near], gaps[near]
+    joint_covariances = covariances[first] + covariances[second]
+    chi_squared = (gaps * np.linalg.solve(joint_covariances, gaps[..., None])[..., 0]).sum(1)
 
-    scaled_gaps = np.linalg.solve(covariance[first] + covariance[second], gaps[..., None])[..., 0]
-    class_of = np.empty(count, classes.dtype)
-    class_of[groups.of_sighting] = classes
-    disagreement = (gaps * scaled_gaps).sum(1) + _OTHER_CLASS * (class_of[first] != class_of[second])
-    order = np.argsort(disagreement, kind="stable")[: (disagreement < gate).sum()]
+    class_of_group = np.empty(len(sizes), classes.dtype)
+    class_of_group[groups.of_sighting] = classes  # Any one sighting's.
+    disagreements = chi_squared + _OTHER_CLASS * (class_of_group[first] != class_of_group[second])
+    best_first = np.argsort(disagreements, kind="stable")
+    return np.column_stack([first, second])[best_first[disagreements[best_first] < allowed]]
 
-    seen_in: list[set[int]] = [set() for _ in range(count)]
+
+def _near_on_the_map(points: np.ndarray, covariances: np.ndarray, allowed: float) -> tuple[np.ndarray, np.ndarray]:
+    """A quick first cut, as two arrays of indices: pairs that lie further apart cannot agree."""
+    map_variances = covariances[:, 0, 0] + covariances[:, 1, 1]
+    furthest = np.sqrt(allowed * 2 * map_variances.max())
+    first, second = neighbours(points[:, :2], furthest, _NEIGHBOURS)
+    squared_gaps = np.square(points[first, :2] - points[second, :2]).sum(1)
+    is_near = squared_gaps < allowed * (map_variances[first] + map_variances[second])
+    return first[is_near], second[is_near]
+
+
+def _choose_joins(pairs: np.ndarray, groups: Groups, frames: np.ndarray) -> list[tuple[int, int]]:
+    """Takes the pairs in order. A group joins once in a round, since joining moves it."""
+    frames_of_group: list[set[int]] = [set() for _ in groups.points]
     for group, frame in zip(groups.of_sighting.tolist(), frames.tolist(), strict=True):
-        seen_in[group].add(frame)
-    joins, taken = [], set[int]()
-    for pair in zip(first[order].tolist(), second[order].tolist(), strict=True):
-        if taken.isdisjoint(pair) and seen_in[pair[0]].isdisjoint(seen_in[pair[1]]):
-            joins.append(pair)
-            taken.update(pair)
-    return np.array(joins)
+        frames_of_group[group].add(frame)
+
+    joins, joined = [], set[int]()
+    for first, second in pairs.tolist():
+        if first not in joined and second not in joined and frames_of_group[first].isdisjoint(frames_of_group[second]):
+            joins.append((first, second))
+            joined.update((first, second))
+    return joins
 
 
 def _join(groups: Groups, joins: np.ndarray) -> Groups:
-    """The product of two Gaussians: information adds, and the point is the mean weighted by it."""
+    """The product of two Gaussians: their information adds, and the point is their mean, weighted by it."""
     kept, absorbed = joins.T
     information, points = groups.information.copy(), groups.points.copy()
     information[kept] += groups.information[absorbed]
     pull = groups.information[absorbed] @ (groups.points[absorbed] - groups.points[kept])[..., None]
     points[kept] += np.linalg.solve(information[kept], pull)[..., 0]
 
+    # The groups that remain are numbered from 0 again.
     owner = np.arange(len(points))
     owner[absorbed] = kept
-    remaining, renumbered = np.unique(owner, return_inverse=True)
-    return Groups(renumbered[groups.of_sighting], points[remaining], information[remaining])
+    remaining, new_number = np.unique(owner, return_inverse=True)
+    return Groups(new_number[groups.of_sighting], points[remaining], information[remaining])

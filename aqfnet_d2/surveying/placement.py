@@ -1,7 +1,7 @@
 """A frame on the map: where its pixels lie, and how sure that is."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +11,9 @@ from aqfnet_d2.boxes import box_centres, box_sides
 from aqfnet_d2.surveying.registration import Block, Prior
 from aqfnet_d2.surveying.registration.solve import TILT_ERROR
 from aqfnet_d2.surveying.terrain import LOWEST_RAY, Terrain
-from aqfnet_d2.surveying.views import Camera, Orthophoto, View, turned_left
+from aqfnet_d2.surveying.views import Camera, Orthophoto, View
 
 PICTURES, METADATA, COORDINATES, CAMERA = "pictures", "metadata", "coordinates", "camera position"
-_STATED_HEADING_ERROR = math.radians(20)
 _LEAST_PIXEL_ERROR = 0.002  # As a share of the frame's longer side.
 _BOX_ERROR, _CUT_BOX_ERROR = 0.1, 0.4  # Of a box's centre, as a share of its side.
 _LEAST_RELIEF = 0.01  # As a share of the height.
@@ -114,26 +113,17 @@ def by_block(block: Block, priors: list[Prior]) -> dict[int, Placement]:
     }
 
 
-def by_metadata(prior: Prior, neighbour: tuple[Prior, Placement] | None) -> Placement:
-    """With a registered `neighbour`, the frame takes its lens, its ground, and the correction of its heading."""
-    camera, terrain = prior.camera, Terrain.flat(prior.camera.centre[2] - prior.height)
-    if neighbour and isinstance(solved := neighbour[1].view, Camera):
-        stated, terrain = neighbour[0].camera, neighbour[1].terrain
-        change = solved.rotation @ stated.rotation.T
-        turn = math.atan2(change[1, 0] - change[0, 1], change[0, 0] + change[1, 1]) if neighbour[0].has_heading else 0
-        camera = replace(camera, rotation=turned_left(camera.rotation, turn))
-        if (stated.focal_length, stated.size) == (camera.focal_length, camera.size):
-            camera = replace(camera, focal_length=solved.focal_length, distortion=solved.distortion)
-    height = camera.centre[2] - terrain.height_at(camera.centre[None, :2])[0]
+def by_metadata(prior: Prior) -> Placement:
+    camera, height = prior.camera, prior.height
     return Placement(
         view=camera,
-        terrain=terrain,
+        terrain=Terrain.flat(camera.centre[2] - height),
         size=camera.size,
         placed_by=METADATA,
         position_error=math.hypot(2 * prior.position_error, 2 * height * TILT_ERROR),
         pivot=camera.centre[:2],
-        error_growth=math.hypot(_STATED_HEADING_ERROR, prior.height_error, prior.focal_error),
-        gps_error=prior.position_error,
+        error_growth=math.hypot(prior.heading_error, prior.height_error, prior.focal_error),
+        gps_error=math.hypot(prior.position_error, height * TILT_ERROR),
     )
 
 

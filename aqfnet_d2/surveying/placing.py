@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from pyproj import CRS, Proj
@@ -14,14 +14,14 @@ from scipy.spatial import KDTree
 from aqfnet_d2.progress import Progress
 from aqfnet_d2.surveying.frames import SurveyFrame
 from aqfnet_d2.surveying.placement import Placement, by_block, by_coordinates, by_metadata, near_the_camera
-from aqfnet_d2.surveying.registration import Prior, register
-from aqfnet_d2.surveying.terrain import LOWEST_RAY
+from aqfnet_d2.surveying.registration import Prior, corrected_priors, register
 from aqfnet_d2.surveying.views import Camera, Orthophoto, attitude
 
 DEFAULT_POSITION_ERROR = 1.0
 _SITE_GAP = 400.0  # Metres. Frames that no chain of such steps joins are on different maps.
 _EARTH_RADIUS = 6_371_000.0
 _LOWEST_FLIGHT = 3.0  # Metres. A lower height was measured from a hill or a roof, or the drone was not flying.
+_LEVEL, _LOOKS_OUT = -5.0, -45.0  # Degrees of pitch.
 _USUAL_FOCAL_LENGTH = 0.9  # In frame widths.
 
 
@@ -40,26 +40,27 @@ def place_frames(
 ) -> tuple[list[Site], dict[int, str]]:
     """The sites, largest first; and why each other frame is unplaced."""
     positions = np.array(list(map(_position, frames))).reshape(-1, 2)
-    lacks = dict.fromkeys(range(len(frames)), "no GPS position")
+    lacks = dict.fromkeys(np.flatnonzero(~np.isfinite(positions).all(1)).tolist(), "no GPS position")
     sites = []
     for members in _group_by_site(positions):
         longitude, latitude = positions[members[len(members) // 2]]
         crs = CRS(proj="tmerc", lon_0=round(longitude, 5), lat_0=round(latitude, 5), datum="WGS84")
-        rasters = [index for index in members if frames[index].georeference]
-        placements = {i: by_coordinates(Orthophoto(frames[i].georeference, crs), frames[i].size) for i in rasters}
+        placements = {
+            index: by_coordinates(Orthophoto(georeference, crs), frames[index].size)
+            for index in members
+            if (georeference := frames[index].georeference)
+        }
         if photos := [index for index in members if index not in placements]:
             places = np.column_stack(Proj(crs)(*positions[photos].T))
             results = _place_photos([frames[index] for index in photos], places, height, position_error, progress)
-            placements |= {
-                i: result for i, result in zip(photos, results, strict=True) if isinstance(result, Placement)
-            }
-            lacks |= {i: result for i, result in zip(photos, results, strict=True) if isinstance(result, str)}
+            for index, result in zip(photos, results, strict=True):
+                if isinstance(result, Placement):
+                    placements[index] = result
+                else:
+                    lacks[index] = result
         if placements:
             sites.append(Site(crs, dict(sorted(placements.items()))))
-    placed = {index for site in sites for index in site.placements}
-    return sorted(sites, key=lambda site: -len(site.placements)), {
-        i: why for i, why in lacks.items() if i not in placed
-    }
+    return sorted(sites, key=lambda site: -len(site.placements)), dict(sorted(lacks.items()))
 
 
 def _position(frame: SurveyFrame) -> tuple[float, float]:
@@ -104,27 +105,23 @@ def _place_photos(
     features = [frame.features for frame in frames if frame.features is not None]
     blocks = register(priors, features, progress)
     registered = {index: placement for block in blocks for index, placement in by_block(block, priors).items()}
-    solved = np.array(sorted(registered))
+    if firm := [block for block in blocks if block.is_firm] or blocks:
+        priors = corrected_priors(priors, firm)
+    return [
+        registered.get(index) or _place_alone(frame, prior)
+        for index, (frame, prior) in enumerate(zip(frames, priors, strict=True))
+    ]
 
-    def place(index: int) -> Placement | str:
-        if index in registered:
-            return registered[index]
-        frame, prior = frames[index], priors[index]
-        if not (prior.has_tilt and prior.has_heading):
-            is_level = math.isfinite(frame.shot.pitch) and not prior.has_tilt
-            if is_level and 0 < frame.shot.height < _LOWEST_FLIGHT:
-                return near_the_camera(prior.camera)
-            if not is_level or math.isnan(prior.height):
-                return "no gimbal angles that can be believed, and its picture matches no other"
-            prior = replace(prior, camera=replace(prior.camera, rotation=_stated_attitude(frame)))
-        if len(solved):  # Its neighbour in time shows what is wrong with this flight's metadata.
-            neighbour = int(solved[abs(solved - index).argmin()])
-            return by_metadata(prior, (priors[neighbour], registered[neighbour]))
-        if math.isnan(prior.height):
-            return "no height above the ground, and its picture matches no other"
-        return by_metadata(prior, None)
 
-    return list(map(place, range(len(frames))))
+def _place_alone(frame: SurveyFrame, prior: Prior) -> Placement | str:
+    """For a frame whose picture matches no other."""
+    if frame.shot.pitch > _LOOKS_OUT and 0 < frame.shot.height < _LOWEST_FLIGHT:
+        return near_the_camera(prior.camera)
+    if not (prior.has_tilt and prior.has_heading):
+        return "no gimbal angles that can be believed, and its picture matches no other"
+    if math.isnan(prior.height):
+        return "no height above the ground, and its picture matches no other"
+    return by_metadata(prior)
 
 
 def _altitudes(frames: list[SurveyFrame]) -> tuple[np.ndarray, float]:
@@ -140,9 +137,9 @@ def _prior(
 ) -> Prior:
     shot = frame.shot
     # A gimbal that claims to look at the horizon is more often unrecorded than right.
-    has_tilt = shot.pitch < -2 * math.degrees(LOWEST_RAY) and math.isfinite(shot.roll)
+    has_tilt = shot.pitch < _LEVEL and math.isfinite(shot.roll)
     has_heading, has_lens = math.isfinite(shot.yaw), shot.focal_length > 0
-    rotation = _stated_attitude(frame) if has_tilt else attitude(np.nan_to_num(shot.yaw), -90, 0)
+    rotation = attitude(np.nan_to_num(shot.yaw), *((shot.pitch, shot.roll) if has_tilt else (-90, 0)))
     receiver_error = max(shot.position_error, 0.1) if shot.position_error > 0 else DEFAULT_POSITION_ERROR
     return Prior(
         camera=Camera(
@@ -156,7 +153,3 @@ def _prior(
         has_tilt=has_tilt,
         has_heading=has_heading,
     )
-
-
-def _stated_attitude(frame: SurveyFrame) -> np.ndarray:
-    return attitude(*np.nan_to_num([frame.shot.yaw, frame.shot.pitch, frame.shot.roll]))

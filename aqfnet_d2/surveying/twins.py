@@ -55,7 +55,7 @@ def choose_kind(files: Collection[Path], wanted: str | None = None, with_boxes: 
     boxed = [kind for kind in present if any(picture.path in with_boxes for picture in pictures[kind])]
     kind = wanted or next(iter(boxed or present), "")
 
-    set_aside, twins = {}, dict[Path, Path]()
+    set_aside, twins = dict[Path, str](), dict[Path, Path]()
     for other in (other for other in present if other != kind):
         pairs = {ours.path: theirs.path for ours, theirs in _same_shots(pictures[kind], pictures[other])}
         if pairs or wanted:  # Otherwise the letters in the names may mean something else.

@@ -79,5 +79,5 @@ class Orthophoto:
         return origins, np.broadcast_to([0.0, 0.0, -1.0], origins.shape)
 
     def project(self, points: np.ndarray) -> np.ndarray:
-        places = np.column_stack(self.to_site.transform(*points[:, :2].T, direction="INVERSE"))
+        places = np.column_stack(self.to_site.transform(points[:, 0], points[:, 1], direction="INVERSE"))
         return (places - self.corner) @ np.linalg.inv(self.linear).T

@@ -20,30 +20,35 @@ from aqfnet_d2.pictures.radiometry.physics import (
 COUNTS_PER_KELVIN = 64
 _NAMED_START = b"\xff\xd2\xd1\xff"  # Then the format's name. The settings follow at byte 32.
 _DIRP_START = b"\xaa\x55"
-_SENSORS = {2 * height * width: (height, width) for height, width in [(512, 640), (1024, 1280), (256, 320)]}
+_USUAL_SENSORS = [(512, 640), (1024, 1280)]
 _WHOLE_TRANSMISSION = 1 << 14
 # Metres, for the columns of the transmission table. The sensors' maker uses this axis in all of its cores.
 _STEPS = [(0.25, 0.05, 20), (1.3, 0.1, 8), (2.2, 0.2, 10), (4.5, 0.5, 8), (9, 1, 6), (16, 2, 8), (35, 5, 4)]
 _DISTANCES = np.concatenate([start + step * np.arange(count) for start, step, count in _STEPS])
 
 
-def format_of(segments: dict[str, bytes]) -> str | None:
+def _sensors(picture_size: tuple[int, int]) -> dict[int, tuple[int, int]]:
+    """Heights and widths, by the bytes of their counts. A picture may be larger than its sensor."""
+    return {2 * height * width: (height, width) for height, width in [picture_size, *_USUAL_SENSORS]}
+
+
+def format_of(segments: dict[str, bytes], picture_size: tuple[int, int]) -> str | None:
     """None if the file holds no counts."""
-    settings = segments.get("APP4", b"")
-    if len(settings) in _SENSORS:  # The XT S has the segments the other way round.
+    settings, sensors = segments.get("APP4", b""), _sensors(picture_size)
+    if len(settings) in sensors:  # The XT S has the segments the other way round.
         return "dirp"
-    if len(segments.get("APP3", b"")) not in _SENSORS:
+    if len(segments.get("APP3", b"")) not in sensors:
         return None
     if settings.startswith(_NAMED_START):
         return settings[4:8].decode("ascii", "replace")
     return "dirp" if settings.startswith(_DIRP_START) else "iirp"
 
 
-def read(segments: dict[str, bytes], conditions: Conditions) -> Thermogram:
-    kind = format_of(segments)
+def read(segments: dict[str, bytes], picture_size: tuple[int, int], conditions: Conditions) -> Thermogram:
+    kind = format_of(segments, picture_size)
     if kind not in ("iirp", "girp"):
         raise NoTemperatures(f"DJI's {kind} format needs a calibration that only DJI's own software has")
-    counts = np.frombuffer(segments["APP3"], "<u2").reshape(_SENSORS[len(segments["APP3"])])
+    counts = np.frombuffer(segments["APP3"], "<u2").reshape(_sensors(picture_size)[len(segments["APP3"])])
     settings = segments["APP4"][32 * segments["APP4"].startswith(_NAMED_START) :]
     return (_read_iirp if kind == "iirp" else _read_girp)(counts, settings, segments["APP5"], conditions)
 

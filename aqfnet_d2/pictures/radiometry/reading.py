@@ -37,13 +37,13 @@ def read_temperatures(
 
 def temperatures_of(path: Path, conditions: Conditions) -> Thermogram:
     with open_photo(path) as (photo, _):
-        segments = getattr(photo, "applist", [])
+        segments, (width, height) = getattr(photo, "applist", []), photo.size if photo else (0, 0)
     frame = open_frame(path, whole=True) if photo is None else None
     try:
         if frame is not None:
             return Thermogram(finished_temperatures(frame.values, frame.valid), None)
         with np.errstate(all="ignore"):  # Less than nothing may be left of a very cold pixel, which is then NaN.
-            return _from_segments(segments, conditions)
+            return _from_segments(segments, (height, width), conditions)
     except NoTemperatures as error:
         raise NoTemperatures(f"{path}: no temperatures: {error}") from None
     except (InputError, struct.error, LookupError, ValueError, ArithmeticError) as error:
@@ -61,12 +61,12 @@ def finished_temperatures(values: np.ndarray, valid: np.ndarray | None) -> np.nd
     return celsius
 
 
-def _from_segments(segments: list[tuple[str, bytes]], conditions: Conditions) -> Thermogram:
+def _from_segments(segments: list[tuple[str, bytes]], size: tuple[int, int], conditions: Conditions) -> Thermogram:
     if from_flir := [content for _, content in segments if content.startswith(flir.SEGMENT_START)]:
         return flir.read(from_flir, conditions)
     joined: dict[str, bytes] = defaultdict(bytes)
     for name, content in segments:
         joined[name] += content
-    if dji.format_of(joined) is None:
+    if dji.format_of(joined, size) is None:
         raise NoTemperatures("it is a plain picture")
-    return dji.read(joined, conditions)
+    return dji.read(joined, size, conditions)

@@ -5,6 +5,6 @@ features → matches between neighbours → a flat layout → bundle adjustment 
 
 from .features import Features, find_features
 from .priors import Prior
-from .solve import Block, register
+from .solve import Block, corrected_priors, register
 
-__all__ = ["Block", "Features", "Prior", "find_features", "register"]
+__all__ = ["Block", "Features", "Prior", "corrected_priors", "find_features", "register"]

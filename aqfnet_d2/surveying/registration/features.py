@@ -8,8 +8,9 @@ from scipy.spatial import KDTree
 
 from aqfnet_d2.pictures import Frame
 
-_WORKING_PIXELS = 150_000
-_MOST_FEATURES = 1500
+# Working pixels, and features. A thermal camera's frames are many, and have less detail than a photo's.
+_THERMAL_EFFORT, _PHOTO_EFFORT = (125_000, 1100), (180_000, 1600)
+_THERMAL_PIXELS = 640 * 512
 _BYTE = 510  # A unit descriptor's entries stay under a half.
 
 
@@ -20,18 +21,18 @@ class Features(NamedTuple):
     pixel: float  # How many of the frame's pixels make one of the picture that was searched.
 
 
-def _working_picture(frame: Frame) -> np.ndarray:
+def _working_picture(frame: Frame, pixels: int) -> np.ndarray:
     """Grey, of a bounded size, and with faint ground texture brought out."""
-    grey = cv2.cvtColor(
-        frame.overview(round((_WORKING_PIXELS * max(frame.size) / min(frame.size)) ** 0.5)), cv2.COLOR_BGR2GRAY
-    )
+    grey = cv2.cvtColor(frame.overview(round((pixels * max(frame.size) / min(frame.size)) ** 0.5)), cv2.COLOR_BGR2GRAY)
     return cv2.createCLAHE(3.0, (4, 4)).apply(grey)
 
 
 def find_features(frame: Frame) -> Features:
-    grey = _working_picture(frame)
+    is_thermal = frame.shot.is_thermal or frame.size[0] * frame.size[1] <= _THERMAL_PIXELS
+    working_pixels, most_features = _THERMAL_EFFORT if is_thermal else _PHOTO_EFFORT
+    grey = _working_picture(frame, working_pixels)
     pixel = frame.size[1] / grey.shape[1]
-    keypoints, found = cv2.SIFT.create(_MOST_FEATURES, contrastThreshold=0.015).detectAndCompute(grey, None)
+    keypoints, found = cv2.SIFT.create(most_features, contrastThreshold=0.015).detectAndCompute(grey, None)
     if len(keypoints) < 2:
         return Features(np.zeros((0, 2)), np.zeros((0, 128), np.uint8), np.zeros(0), pixel)
     points = np.array([keypoint.pt for keypoint in keypoints], np.float32)

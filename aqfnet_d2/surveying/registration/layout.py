@@ -19,8 +19,8 @@ from aqfnet_d2.surveying.views import Camera, attitude, turned_left
 
 _STEP_ERROR = 0.02  # Between two frames: in radians, as a share of the scale, and in heights.
 _HEIGHT_DRIFT = 0.2
-_HEADING_ERROR = np.radians(15)
 _DISAGREEMENT = 2.5  # Standard deviations, beyond which metadata is not believed.
+_USELESS_ERROR = 0.6  # Of the scale as a share, or of the heading in radians.
 _ROUNDS = 8
 
 
@@ -107,7 +107,9 @@ def _relative_spreads(incidence: sparse.csr_array, ties: dict[Pair, Ties], ratio
     count = incidence.shape[1]
     # Angles are first passed down a tree of the surest pairs, so that what is left to solve for does not wrap round.
     turn_of = dict(zip(ties, np.angle(ratios), strict=True))
-    doubts = sparse.csr_array(([1 / tied.support for tied in ties.values()], np.int32(list(ties)).T), (count, count))
+    doubts = sparse.csr_array(
+        ([1 / tied.support for tied in ties.values()], np.array(list(ties), np.int32).T), (count, count)
+    )
     order, parents = csgraph.breadth_first_order(csgraph.minimum_spanning_tree(doubts), 0, directed=False)
     turns = np.zeros(count)
     for frame, parent in zip(order[1:].tolist(), parents[order[1:]].tolist(), strict=True):
@@ -169,9 +171,8 @@ def _common_spread(
         share = track_error**2 / (track_error**2 + stated_error**2) if track_error < 0.5 else 1.0
         return share * gap, stated_error * share**0.5
 
-    (growth, scale_error), (turn, heading_error) = settle(scale_gap, height_error), settle(heading_gap, _HEADING_ERROR)
-    return (
-        None
-        if max(scale_error, heading_error) > 0.6
-        else (by_track * np.exp(growth + 1j * turn), scale_error, heading_error)
-    )
+    growth, scale_error = settle(scale_gap, height_error)
+    turn, heading_error = settle(heading_gap, max(prior.heading_error for prior in priors))
+    if max(scale_error, heading_error) > _USELESS_ERROR:
+        return None
+    return by_track * np.exp(growth + 1j * turn), scale_error, heading_error

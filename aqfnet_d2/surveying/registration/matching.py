@@ -123,7 +123,7 @@ def _similarity(ours: np.ndarray, theirs: np.ndarray, tolerance: float) -> tuple
 def _homography(matches: Matches, tolerance: float) -> np.ndarray | None:
     if len(matches.first) < _FEWEST_TIES:
         return None
-    return cv2.findHomography(matches.first, matches.second, cv2.USAC_DEFAULT, tolerance, maxIters=300)[0]
+    return cv2.findHomography(matches.first, matches.second, cv2.USAC_FAST, tolerance, maxIters=300)[0]
 
 
 def _misfits(ground: np.ndarray, matches: Matches) -> np.ndarray:

@@ -24,6 +24,7 @@ _RELIEF = 0.012  # As a share of the height.
 _WORST_FIT = 4.0  # Errors, in a pixel or in a height, beyond which a point does not fit.
 _FITTING_SHARE = 0.3
 _RETRIES = 2
+_FIRM_HEADING = np.radians(3)
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,36 @@ class Block:
     scale_error: float  # As a share, for the block as a whole.
     heading_error: float  # Radians.
 
+    @property
+    def is_firm(self) -> bool:
+        return self.heading_error < _FIRM_HEADING
+
 
 def register(priors: list[Prior], features: Sequence[Features], progress: Progress) -> list[Block]:
     """Frames that are in no block could not be registered."""
-    return solve_ties(priors, [f.pixel for f in features], tie_frames(priors, features, progress), progress)
+    pixels, ties = [own.pixel for own in features], tie_frames(priors, features, progress)
+    blocks = solve_ties(priors, pixels, ties, progress)
+
+    # A few frames have too short a GPS track to show their scale and heading. A large block lends them its own.
+    firm = [block for block in blocks if block.is_firm]
+    in_firm = {frame for block in firm for frame in block.cameras}
+    other_ties = {pair: tied for pair, tied in ties.items() if in_firm.isdisjoint(pair)}
+    if firm and other_ties:
+        return firm + solve_ties(corrected_priors(priors, firm), pixels, other_ties, progress)
+    return blocks
+
+
+def corrected_priors(priors: list[Prior], blocks: list[Block]) -> list[Prior]:
+    """Each frame's metadata, less the errors that the solved frame nearest to it in time turned out to have."""
+    block_of = {frame: block for block in blocks for frame in block.cameras}
+    solved = np.array(sorted(block_of))
+
+    def corrected(frame: int, prior: Prior) -> Prior:
+        neighbour = int(solved[abs(solved - frame).argmin()])
+        block = block_of[neighbour]
+        return prior.corrected_like(priors[neighbour], block.cameras[neighbour], block.terrain)
+
+    return [prior if frame in block_of else corrected(frame, prior) for frame, prior in enumerate(priors)]
 
 
 def solve_ties(
@@ -127,10 +154,10 @@ def _start(priors: list[Prior], pixels: np.ndarray, tracks: Tracks, layout: Layo
     footprint = height * max(cameras[0].size) / cameras[0].focal_length
     terrain = Terrain.around(points, footprint / 2, most_nodes=3 * count + 30)
 
-    lens_keys = [(np.log(prior.camera.focal_length), *prior.camera.size, prior.focal_error) for prior in priors]
+    lens_keys = [(np.log(p.camera.focal_length), p.camera.distortion, *p.camera.size, p.focal_error) for p in priors]
     lenses, lens_of = np.unique(lens_keys, axis=0, return_inverse=True)
     rotations = np.array([camera.rotation for camera in cameras])
-    state = State(rotations, centres, np.column_stack([lenses[:, 0], np.zeros(len(lenses))]), terrain, points)
+    state = State(rotations, centres, lenses[:, :2], terrain, points)
 
     # Heading and level only keep a block that hardly moved from drifting, so each frame has its share of one belief.
     heading_error = max(layout.heading_error, 0.1) * count**0.5
