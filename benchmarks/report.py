@@ -6,10 +6,10 @@ import shutil
 import statistics
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-from playwright.sync_api import Browser, Page, sync_playwright
+from playwright.sync_api import Browser, CDPSession, Page, sync_playwright
 
 from aqfnet_d2.output_folder import staged
 from aqfnet_d2.surveying.report import write_report
@@ -18,6 +18,7 @@ from benchmarks.large_survey import synthetic_survey
 # Each resolves once the frame that shows its result has been painted.
 _PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 _OPENED = f"""async () => {{
+    while (!document.querySelector("#rows .row")) await {_PAINTED};
     await document.querySelector("#map img").decode();
     await {_PAINTED};
     return performance.now();
@@ -71,24 +72,37 @@ def main() -> None:
 
 def time_page(browser: Browser, report: Path, repeats: int) -> None:
     """Each repeat has a new browser profile, so nothing is cached."""
-    timings: dict[str, list[float]] = {"Opening": [], "Filtering": [], "Confirming a finding": []}
+    timings: dict[str, list[tuple[float, float]]] = {"Opening": [], "Filtering": [], "Confirming a finding": []}
     for _ in range(repeats):
         page = browser.new_page(viewport={"width": 1440, "height": 900}, offline=True)
+        page.goto(report.resolve().parent.as_uri())  # So that the same process goes on to the report.
+        session = page.context.new_cdp_session(page)
+        session.send("Performance.enable", {"timeDomain": "threadTicks"})
         page.goto(report.resolve().as_uri())
-        page.wait_for_selector("#rows .row")
-        timings["Opening"].append(page.evaluate(_OPENED))
-        timings["Filtering"] += [_time_control(page, *control) for control in _FILTERS]
+        timings["Opening"].append((page.evaluate(_OPENED), _main_thread_time(session)))
+        timings["Filtering"] += [_time_control(page, session, *control) for control in _FILTERS]
         page.keyboard.press("j")
-        timings["Confirming a finding"] += [_time_control(page, "#confirm", None) for _ in range(4)]
+        timings["Confirming a finding"] += [_time_control(page, session, "#confirm", None) for _ in range(4)]
         page.close()
-    for name, times in timings.items():
-        spread = f"95th percentile {np.percentile(times, 95):.0f}, slowest {max(times):.0f}, of {len(times)}"
-        print(f"{name}: median {statistics.median(times):.0f} ms; {spread}")
+    for name, pairs in timings.items():
+        waits, work = zip(*pairs, strict=True)
+        print(f"{name}, {len(waits)} times: {_spread(waits)}; CPU time of the main thread: {_spread(work)}")
 
 
-def _time_control(page: Page, selector: str, value: str | None) -> float:
-    page.wait_for_timeout(200)  # As a person would.
-    return page.evaluate(_TIMED, [selector, value])
+def _time_control(page: Page, session: CDPSession, selector: str, value: str | None) -> tuple[float, float]:
+    page.wait_for_timeout(300)  # As a person would.
+    before = _main_thread_time(session)
+    return page.evaluate(_TIMED, [selector, value]), _main_thread_time(session) - before
+
+
+def _main_thread_time(session: CDPSession) -> float:
+    """Milliseconds so far. Unlike the clock, it does not count other programs on a busy machine."""
+    metrics = session.send("Performance.getMetrics")["metrics"]
+    return next(1000 * metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
+
+
+def _spread(times: Sequence[float]) -> str:
+    return f"median {statistics.median(times):.0f} ms, most {max(times):.0f} ms"
 
 
 if __name__ == "__main__":

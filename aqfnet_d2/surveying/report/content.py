@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from aqfnet_d2.surveying.findings import Finding
 from aqfnet_d2.surveying.placement import PICTURES
 from aqfnet_d2.surveying.placing import Site
-from aqfnet_d2.surveying.report.mosaic import ground_outlines
+from aqfnet_d2.surveying.report.mosaic import Outlines
 from aqfnet_d2.surveying.report.particulars import ACCURACY, method, omissions, particulars
 from aqfnet_d2.surveying.result import Coverage, Polygon, Survey
 from aqfnet_d2.surveying.views import Camera
@@ -20,8 +20,8 @@ from aqfnet_d2.surveying.views import Camera
 _STEP = 1e-4  # Degrees.
 
 
-def describe_survey(survey: Survey) -> dict[str, Any]:
-    undetected = _undetected_views(survey)
+def describe_survey(survey: Survey, outlines: list[Outlines]) -> dict[str, Any]:
+    undetected = _undetected_views(survey, outlines)
     return {
         "name": survey.name,
         "classes": list(dict.fromkeys(survey.class_names)),
@@ -34,7 +34,7 @@ def describe_survey(survey: Survey) -> dict[str, Any]:
         "notes": survey.notes,
         "unreadCount": len(survey.unread),
         "unplacedCount": len(survey.unplaced),
-        "sites": [_site(site, coverage) for site, coverage in zip(survey.sites, survey.coverage, strict=True)],
+        "sites": list(map(_site, survey.sites, survey.coverage, outlines)),
         "frames": [
             {
                 "key": frame.key,
@@ -81,10 +81,10 @@ def _finding(finding: Finding) -> dict[str, Any]:
     }
 
 
-def _site(site: Site, coverage: Coverage) -> dict[str, Any]:
+def _site(site: Site, coverage: Coverage, outlines: Outlines) -> dict[str, Any]:
     views = [placement.view for placement in site.placements.values()]
     track = np.reshape([view.centre[:2] for view in views if isinstance(view, Camera)], (-1, 2))
-    ground = np.concatenate([track, *ground_outlines(site).values()])
+    ground = np.concatenate([track, *outlines.values()])
     origin = site.coordinates(np.zeros((1, 2)))[0]
     return {
         "bounds": np.round([ground.min(0), ground.max(0)], 2).tolist(),
@@ -96,7 +96,7 @@ def _site(site: Site, coverage: Coverage) -> dict[str, Any]:
     }
 
 
-def _undetected_views(survey: Survey) -> dict[int, list[list[float]]]:
+def _undetected_views(survey: Survey, outlines: list[Outlines]) -> dict[int, list[list[float]]]:
     """By finding: [frame, x1, y1, x2, y2] where a frame shows it but has no box on it. That is not background."""
     views = defaultdict(list)
     for number, site in enumerate(survey.sites):
@@ -105,9 +105,9 @@ def _undetected_views(survey: Survey) -> dict[int, list[list[float]]]:
             continue
         points = np.array([point for _, point in placed])
         tree = KDTree(points[:, :2])
-        for index, placement in site.placements.items():
-            outline = placement.outline()
-            if placement.placed_by != PICTURES or not np.isfinite(outline).all():
+        for index, outline in outlines[number].items():
+            placement = site.placements[index]
+            if placement.placed_by != PICTURES:
                 continue
             near = tree.query_ball_point(outline.mean(0), np.linalg.norm(outline - outline.mean(0), axis=1).max())
             for row, pixel in zip(near, placement.view.project(points[near]), strict=True):

@@ -21,7 +21,7 @@ from aqfnet_d2.pictures.frame import Window
 from aqfnet_d2.progress import Progress
 from aqfnet_d2.reports.pages import data_url
 from aqfnet_d2.surveying.findings import Finding
-from aqfnet_d2.surveying.report.mosaic import Mosaic, Patch, geotiff_name, ground_outlines
+from aqfnet_d2.surveying.report.mosaic import Mosaic, Outlines, Patch, geotiff_name
 from aqfnet_d2.surveying.report.rendering import HEAT, Rendering, palette
 from aqfnet_d2.surveying.result import Survey
 
@@ -44,14 +44,14 @@ class _Rendered:
     patches: dict[int, Patch] = field(default_factory=dict)  # By site.
 
 
-def write_pictures(survey: Survey, out: OutputFolder, progress: Progress) -> dict[str, Any]:
+def write_pictures(survey: Survey, outlines: list[Outlines], out: OutputFolder, progress: Progress) -> dict[str, Any]:
     """Writes the GeoTIFFs and frames/. Returns what the page is to hold."""
     placed_count = sum(len(site.placements) for site in survey.sites)
     shares = [max(len(site.placements) / placed_count, _LEAST_SITE_SHARE) for site in survey.sites]
     mosaics = {
-        number: Mosaic(site, survey.frames, _GEOTIFF_PIXELS * shares[number])
+        number: Mosaic(site, outlines[number], survey.frames, _GEOTIFF_PIXELS * shares[number])
         for number, site in enumerate(survey.sites)
-        if ground_outlines(site)
+        if outlines[number]
     }
     renderer = _Renderer(survey, mosaics)
     results = map_ahead(renderer, renderer.order, 4, lambda index: max(1, np.prod(survey.frames[index].size) / 4e6))

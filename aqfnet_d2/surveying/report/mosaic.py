@@ -14,6 +14,7 @@ from aqfnet_d2.surveying.placement import CAMERA, METADATA
 from aqfnet_d2.surveying.placing import Site
 from aqfnet_d2.surveying.report.rendering import GREY, Rendering, rounded_span
 
+Outlines = dict[int, np.ndarray]  # The ground that each frame of a site saw, by the frame's index.
 _LONGEST_SIDE = 16_000  # WebP's limit, nearly.
 _CELL = 8  # Mosaic pixels between the points that are projected; the rest are interpolated.
 _WEIGHTS, _LOOSE_WEIGHTS = (64, 255), (1, 48)  # A frame placed by its metadata only fills what the others leave.
@@ -32,9 +33,8 @@ class Patch(NamedTuple):
 class Mosaic:
     """Call `patch` for each frame in `outlines`, on any thread, and `add` each result."""
 
-    def __init__(self, site: Site, frames: Sequence[SurveyFrame], most_pixels: float) -> None:
-        self.site = site
-        self.outlines = ground_outlines(site)
+    def __init__(self, site: Site, outlines: Outlines, frames: Sequence[SurveyFrame], most_pixels: float) -> None:
+        self.site, self.outlines = site, outlines
         ground = np.concatenate(list(self.outlines.values()))
         self.west, self.north = ground[:, 0].min(), ground[:, 1].max()
         extent = np.ptp(ground, axis=0)
@@ -129,7 +129,7 @@ class Mosaic:
             return file.read()
 
 
-def ground_outlines(site: Site) -> dict[int, np.ndarray]:
+def ground_outlines(site: Site) -> Outlines:
     """Of the frames that can be laid on the ground."""
     outlines = {index: p.outline() for index, p in site.placements.items() if p.placed_by != CAMERA}
     return {index: outline for index, outline in outlines.items() if _area(outline) > 0}

@@ -1,13 +1,14 @@
 """A frame as an inspector sees it. Temperatures are painted on a known scale, which the camera's own picture lacks."""
 
-from contextlib import suppress
+import math
+from functools import cached_property
 
 import cv2
 import numpy as np
 
-from aqfnet_d2.pictures import open_frame
-from aqfnet_d2.pictures.frame import Window, WindowedFrame
-from aqfnet_d2.pictures.radiometry import Conditions, NoTemperatures
+from aqfnet_d2.pictures import Frame, open_frame
+from aqfnet_d2.pictures.frame import WINDOWED_PIXELS, Window, WindowedFrame
+from aqfnet_d2.pictures.radiometry import Conditions, temperatures_of
 from aqfnet_d2.surveying.frames import SurveyFrame
 from aqfnet_d2.surveying.heat import Thermometer
 
@@ -21,34 +22,44 @@ class Rendering:
     """Gives any window of a frame, reduced if need be, as 8-bit BGR."""
 
     def __init__(self, surveyed: SurveyFrame, conditions: Conditions) -> None:
-        self.frame = open_frame(surveyed.path)
-        self.size = self.frame.size
+        self.surveyed, self.conditions = surveyed, conditions
+        self.size = surveyed.size
         self.whole = (0, 0, self.size[1], self.size[0])
-        self.thermometer = None
-        if surveyed.heat.span:
-            with suppress(NoTemperatures):
-                self.thermometer = Thermometer.of(self.frame, conditions)
-        self.span = _own_span(surveyed) if self.thermometer else None
+        self.span = _own_span(surveyed)
 
     def paint(
         self, window: Window, longest_side: float, span: Span | None = None, colours: np.ndarray = HEAT
     ) -> np.ndarray:
         size, span = _reduced(window, longest_side), span or self.span
-        if self.thermometer is None or span is None:
-            return _resized(self.frame.cut(window, size), size)
-        if self.thermometer.size == self.size:
-            celsius = self.thermometer.read(window, size)
-        else:  # The picture is larger than the sensor, and boxes are in the picture's pixels.
-            sensor = self.thermometer.read((0, 0, self.thermometer.size[1], self.thermometer.size[0]), None)
-            celsius = _resized(sensor, self.size)[window[1] : window[3], window[0] : window[2]]
-        levels = np.nan_to_num((celsius - span[0]) * (255 / (span[1] - span[0]))).clip(0, 255).round()
-        return cv2.applyColorMap(_resized(levels.astype(np.uint8), size), colours)
+        if span is None:
+            return _resized(self._frame.cut(window, size), size)
+        if math.prod(self.size) > WINDOWED_PIXELS:
+            celsius = self._thermometer.read(window, size)
+        else:
+            celsius = self._celsius[window[1] : window[3], window[0] : window[2]]
+        levels = np.fmax((celsius - span[0]) * (255 / (span[1] - span[0])), 0)  # Gaps are NaN, and turn black.
+        return cv2.LUT(cv2.cvtColor(_resized(cv2.convertScaleAbs(levels), size), cv2.COLOR_GRAY2BGR), colours)
 
     def valid(self, longest_side: float) -> np.ndarray | None:
-        """0 where the file declares a gap and 1 elsewhere, at the size that `paint` gives the whole frame."""
-        size = _reduced(self.whole, longest_side)
-        valid = self.frame.read(self.whole, size)[1] if isinstance(self.frame, WindowedFrame) else self.frame.valid
+        """0 in an orthomosaic's gaps and 1 elsewhere, at the size that `paint` gives the whole frame."""
+        if self.surveyed.georeference is None:
+            return None
+        frame, size = self._frame, _reduced(self.whole, longest_side)
+        valid = frame.read(self.whole, size)[1] if isinstance(frame, WindowedFrame) else frame.valid
         return None if valid is None else _resized(valid.astype(np.uint8), size)
+
+    @cached_property
+    def _frame(self) -> Frame:
+        return open_frame(self.surveyed.path)
+
+    @cached_property
+    def _thermometer(self) -> Thermometer:
+        return Thermometer.of(self._frame, self.conditions)
+
+    @cached_property
+    def _celsius(self) -> np.ndarray:
+        """At the picture's size, in which boxes are measured. The sensor may be smaller."""
+        return _resized(temperatures_of(self.surveyed.path, self.conditions).celsius, self.size)
 
 
 def rounded_span(low: float, high: float) -> Span:
@@ -61,9 +72,10 @@ def palette(colours: np.ndarray) -> list[str]:
     return ["#" + bytes(colour[::-1]).hex() for colour in colours[::15, 0].tolist()]
 
 
-def _own_span(frame: SurveyFrame) -> Span:
+def _own_span(frame: SurveyFrame) -> Span | None:
     """The frame's usual range, widened towards its boxes' extremes, but not so far that the rest goes dark."""
-    assert frame.heat.span is not None
+    if frame.heat.span is None:
+        return None
     low, high = frame.heat.span
     extremes = [low, high, *(value for box in frame.heat.boxes for value in (box.lowest, box.highest))]
     reach = max(high - low, _LEAST_SPAN)

@@ -13,7 +13,7 @@ from aqfnet_d2.progress import Progress
 from aqfnet_d2.surveying.report.bundling import PAGE, bundle
 from aqfnet_d2.surveying.report.content import describe_survey
 from aqfnet_d2.surveying.report.gallery import write_pictures
-from aqfnet_d2.surveying.report.mosaic import geotiff_name
+from aqfnet_d2.surveying.report.mosaic import geotiff_name, ground_outlines
 from aqfnet_d2.surveying.result import Survey
 
 REPORT_FILES = ("report.html", "findings.geojson", "findings.kml", "findings.csv", geotiff_name(0))
@@ -22,7 +22,8 @@ _QUIET = Progress()
 
 def write_report(survey: Survey, out: OutputFolder, progress: Progress = _QUIET) -> None:
     """Besides `REPORT_FILES`: a mosaic for each further site, and under frames/ those that the page has no room for."""
-    content = _as_script_data(describe_survey(survey))
+    outlines = [ground_outlines(site) for site in survey.sites]
+    content = _as_script_data(describe_survey(survey, outlines))
     for name, text in _exports(content).items():
         write_text(out.file(name), text)
 
@@ -34,7 +35,7 @@ def write_report(survey: Survey, out: OutputFolder, progress: Progress = _QUIET)
         name=survey.name,
         headline=survey.headline,
         content=content,
-        pictures=_as_script_data(write_pictures(survey, out, progress)),
+        pictures=_as_script_data(write_pictures(survey, outlines, out, progress)),
         styles="\n".join(path.read_text("utf-8") for path in styles),
         leaflet=(Path(leaflet.BASE_DIR) / "leaflet.js").read_text("utf-8").partition("//# sourceMappingURL")[0],
         script=bundle("main.js"),

@@ -26,7 +26,6 @@ export function startHandover() {
     "save-page": () => saveReview("reviewed.html", reviewedPage()),
     "save-review": () => saveReview("review.json", reviewText(survey.name, review.entries)),
     "open-review": () => byId("review-file").click(),
-    print: () => window.print(),
   };
   for (const [id, listener] of Object.entries(clicks)) byId(id).addEventListener("click", listener);
   byId("review-file").addEventListener("change", openReview);

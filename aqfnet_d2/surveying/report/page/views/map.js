@@ -19,6 +19,7 @@ export const northEast = ([east, north]) => [north, east];
 let siteLayers, flightTrack, colourOfMarker;
 let markersInSight = [];
 let isSiteFitted = false;
+let isDrawingDue = false;
 
 export function startMap() {
   document.body.classList.toggle("has-map", survey.sites.length > 0);
@@ -110,7 +111,17 @@ function showLegend() {
   drawMap();
 }
 
+/** One action may ask several times. */
 function drawMap() {
+  if (isDrawingDue) return;
+  isDrawingDue = true;
+  queueMicrotask(() => {
+    isDrawingDue = false;
+    drawMarkersInSight();
+  });
+}
+
+function drawMarkersInSight() {
   const [canvas, map] = [byId("markers"), mapView.leaflet];
   const { x: width, y: height } = map.getSize();
   Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });

@@ -26,19 +26,23 @@ export function colouring(key, findings) {
 export function drawMarkers(context, markers, colourOf, unnumberedId) {
   const radius = markers.length > 2000 ? 3 : markers.length > MOST_NUMBERED ? 4.5 : 7;
   const { a: density } = context.getTransform();
-  const sprites = new Map();
+  const [sprites, reach] = [new Map(), spriteSide(radius, density) / 2];
+  context.resetTransform(); // Whole pixels are copied much faster than others are resampled.
   for (const { finding, x, y } of [...markers].reverse()) {
-    const look = [colourOf(finding), finding.status, isCandidate(finding)];
-    if (!sprites.has(look.join())) sprites.set(look.join(), markerSprite(...look, radius, density));
-    const side = sprites.get(look.join()).width / density;
-    context.drawImage(sprites.get(look.join()), x - side / 2, y - side / 2, side, side);
+    const [colour, isHollow] = [colourOf(finding), isCandidate(finding)];
+    const look = colour + finding.status + isHollow;
+    if (!sprites.has(look)) sprites.set(look, markerSprite(colour, finding.status, isHollow, radius, density));
+    context.drawImage(sprites.get(look), Math.round(x * density - reach), Math.round(y * density - reach));
   }
+  context.scale(density, density);
   if (markers.length <= MOST_NUMBERED) drawNumbers(context, markers, radius, unnumberedId);
 }
 
+const spriteSide = (radius, density) => Math.ceil(2 * (radius + 1) * density);
+
 function markerSprite(colour, status, isHollow, radius, density) {
   const sprite = document.createElement("canvas");
-  sprite.width = sprite.height = Math.ceil(2 * (radius + 1) * density);
+  sprite.width = sprite.height = spriteSide(radius, density);
   const pen = sprite.getContext("2d");
   pen.setTransform(radius * density, 0, 0, radius * density, sprite.width / 2, sprite.width / 2);
   const stroke = (path, strokeStyle, lineWidth) => Object.assign(pen, { strokeStyle, lineWidth }).stroke(path);

@@ -21,7 +21,7 @@ export function statusTag(finding) {
 export function scaleBar(span, colours = pictures.palette) {
   if (!span) return null;
   const bar = el("i", { style: `background: linear-gradient(to right, ${colours.join()})` });
-  return el("span", { class: "scale" }, `${span[0]} °C`, bar, `${span[1]} °C`);
+  return el("span", { class: "scale" }, `≤ ${span[0]} °C`, bar, `≥ ${span[1]} °C`);
 }
 
 export const measurements = (finding) => [

@@ -1,21 +1,35 @@
-// The form for a client. It is built when the browser prints, and holds every finding, however long the list.
+// The form for a client. It is built only for printing, and holds every finding, however long the list.
 import { byId, el, factList, fill } from "../dom.js";
 import { CONFIRMED, REJECTED, worstFirst } from "../findings.js";
 import { counted, grouped, kelvin } from "../format.js";
-import { hasTemperatures, pictures, review, siteName, survey } from "../state.js";
+import { hasTemperatures, on, pictures, review, siteName, survey } from "../state.js";
 import { handedOver, handsOverShown } from "./handover.js";
 import { headline } from "./header.js";
 import { closeUp, measurements, positionText, scaleBar, severityTag, statusTag, wholeFrame } from "./pieces.js";
 import { locator, siteFigure } from "./printed_map.js";
 import { countTable, methodParagraphs, omissionList } from "./summary.js";
 
-const MOST_WITH_FRAMES = 300; // A longer form has close-ups only, or the browser runs out of memory.
+const MOST_WITH_FRAMES = 300; // A longer form has close-ups only, to keep its size down.
 const MOST_FILE_NAMES = 12;
 
 export function startPrinting() {
-  window.addEventListener("beforeprint", () => fill(byId("printed"), printedForm()));
-  window.addEventListener("afterprint", () => fill(byId("printed")));
+  const form = byId("printed");
+  const build = () => form.hasChildNodes() || fill(form, printedForm());
+  window.addEventListener("beforeprint", build);
+  // Not every browser waits for pictures that are added as it starts to print.
+  byId("print").addEventListener("click", async () => {
+    fill(form, printedForm());
+    await Promise.all([...form.querySelectorAll("image, img")].map(loadedOrFailed));
+    window.print();
+  });
+  on(["shown"], () => fill(form));
+  for (const id of ["handover", "colour-by"]) byId(id).addEventListener("change", () => fill(form));
 }
+
+const loadedOrFailed = (image) =>
+  new Promise((resolve) => {
+    for (const type of ["load", "error"]) image.addEventListener(type, resolve);
+  });
 
 function printedForm() {
   const findings = handedOver().sort(worstFirst);
