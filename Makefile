@@ -2,7 +2,7 @@
 BIN := .conda/bin
 DEMO := output/demo
 
-.PHONY: install demo test lint benchmark
+.PHONY: install demo test lint benchmark gpu-check
 
 install: .conda/.project
 
@@ -33,3 +33,6 @@ lint: install
 
 benchmark: install
 	$(BIN)/python -m benchmarks $(ARGS)
+
+gpu-check: install
+	$(BIN)/python -m benchmarks.gpu_check

@@ -11,7 +11,7 @@ import torch
 from aqfnet_d2.console import reporting_errors
 from aqfnet_d2.runtime.hardware import describe_device, pick_device
 from benchmarks.cases import Case, groups
-from benchmarks.timing import measure
+from benchmarks.timing import HEADER, measure, table_row
 from benchmarks.workload import Workload
 
 
@@ -26,29 +26,21 @@ def main() -> None:
     with reporting_errors(), tempfile.TemporaryDirectory() as scratch:
         work = Workload(args.data, pick_device(args.device), Path(scratch))
         print(f"{describe_device(work.device)}, PyTorch {torch.__version__}\n")
-        print(
-            "| Work | Case | Median, ms | Items/s | × peer | Peak GiB | First run, s |\n|---|---|--:|--:|--:|--:|--:|"
-        )
+        print(HEADER)
         for title, cases in groups(work.on_gpu).items():
             if not args.only or any(word in title for word in args.only):
                 _run_group(title, cases, work, args.seconds)
 
 
 def _run_group(title: str, cases: list[Case], work: Workload, seconds: float) -> None:
-    peer_rate = None
+    peer_rates: dict[str, float] = {}
     for case in cases:
         if case.function.startswith("ours.") and "training" not in case.function:
             model = case.options.get("model", "aqfnet_m")  # Files are made here, outside the timed process.
-            work.onnx(model) if "runtime" in case.options else work.weights(model)
+            work.onnx(model) if case.options.get("runtime") == "onnxruntime" else work.weights(model)
         with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
             result = process.submit(measure, case, work, seconds).result()
-        rate = result.items / result.seconds
-        peer_rate = rate if case.function.startswith("peers.") else peer_rate
-        ratio = f"{rate / peer_rate:.2f}" if peer_rate else ""
-        figures = (
-            f"{1000 * result.seconds:,.0f} | {rate:,.1f} | {ratio} | {result.peak_gib:.1f} | {result.first_seconds:.1f}"
-        )
-        print(f"| {title} | {case.title} | {figures} |", flush=True)
+        print(table_row(title, case, result, peer_rates), flush=True)
 
 
 if __name__ == "__main__":

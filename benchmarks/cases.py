@@ -1,4 +1,4 @@
-"""The cases, in groups. Within a group each is compared with the first, if that is a peer."""
+"""The cases, in groups. Within a group each is compared with the first, if that is a peer, on the same runtime."""
 
 from typing import Any, NamedTuple
 
@@ -8,36 +8,63 @@ class Case(NamedTuple):
     function: str  # In this package, as "module.name".
     options: dict[str, Any]
 
+    @property
+    def is_peer(self) -> bool:
+        return self.title.startswith("D-FINE") or self.function.startswith("peers.")
+
 
 def case(title: str, function: str, **options: Any) -> Case:
     return Case(title, function, options)
 
 
+_PEER, _PAPERS = "D-FINE-M, transformers", "AQF-Net-M"
+_MODELS = {"aqfnet_m": _PAPERS, "quick_m": "Our M", "quick_s": "Our S", "quick_n": "Our N"}
+
+
+def beside_dfine(on_gpu: bool) -> list[tuple[str, Case]]:
+    """The GPU check's table, with the cases that must compile last. On a CPU, only enough to try it."""
+    models = {name: _MODELS[name] for name in (("aqfnet_m", "quick_m") if on_gpu else ("quick_n",))}
+    rows = []
+    for kind, function, batches in (("inference", "network", (4, 32)), ("training", "training", (8, 16))):
+        for batch in batches if on_gpu else (2,):
+            cases = [case(_PEER, f"peers.{function}", batch=batch)]
+            cases += [case(title, f"ours.{function}", batch=batch, model=name) for name, title in models.items()]
+            rows += [(f"{kind}, batch {batch}", each) for each in cases]
+    return rows + [("inference, batch 4, compiled and graphed", each) for each in _compiled(4) if on_gpu]
+
+
+def _compiled(batch: int) -> list[Case]:
+    titles = {"dfine_m": "D-FINE-M, our build", "aqfnet_m": _PAPERS}
+    return [case(title, "ours.network", batch=batch, model=name, compile=True) for name, title in titles.items()]
+
+
 def groups(on_gpu: bool) -> dict[str, list[Case]]:
-    peer, ours, files = "D-FINE-M, transformers", "AQF-Net-M", 128 if on_gpu else 6
+    peer, ours, files = _PEER, _PAPERS, 128 if on_gpu else 6
     table = {}
     for batch in (1, 4, 32) if on_gpu else (1,):
-        table[f"inference, batch {batch}"] = [
+        table[f"inference in PyTorch, batch {batch}"] = [
             case(peer, "peers.network", batch=batch),
-            case(ours, "ours.network", batch=batch),
-            *[case(f"{ours}, compiled", "ours.network", batch=batch, compile=True)] * on_gpu,
-            *(case(f"AQF-Net-{size}", "ours.network", batch=batch, model=f"aqfnet_{size.lower()}") for size in "SN"),
+            *(case(title, "ours.network", batch=batch, model=name) for name, title in _MODELS.items()),
         ]
-    if not on_gpu:
-        table["inference, batch 1"] += [
-            case(f"{title}, {runtime}", "ours.exported", runtime=runtime, model=model)
-            for runtime in ("onnxruntime", "openvino")
-            for title, model in ((ours, "aqfnet_m"), ("D-FINE-M", "dfine_m"))
+        if on_gpu:
+            table[f"inference, batch {batch}, compiled and graphed"] = _compiled(batch)
+    for runtime in () if on_gpu else ("openvino", "onnxruntime"):
+        models = {"dfine_m": "D-FINE-M, our build"} | _MODELS
+        table[f"inference on {runtime}"] = [
+            case(title, "ours.exported", runtime=runtime, model=name) for name, title in models.items()
         ]
     table["inference at 1280 px"] = [
         case(peer, "peers.network", batch=1, side=1280),
         case(ours, "ours.network", batch=1, side=1280),
     ]
-    table["JPEG files to boxes"] = [
+    table["JPEG files to boxes, in PyTorch"] = [
         case(peer, "peers.files_to_boxes", files=files),
         case("Predictor", "ours.files_to_boxes", files=files),
-        case("aqfnet predict, no pictures", "ours.predict_command", files=files, pictures=False),
-        case("aqfnet predict", "ours.predict_command", files=files, pictures=True),
+    ]
+    table["predict on a folder, our N, loading included"] = [
+        case(f"{runtime or 'by default'}{', with pictures' * pictures}", "ours.predict_command", **options)
+        for runtime, pictures in (("pytorch", False), (None, False), (None, True))
+        for options in [{"model": "quick_n", "runtime": runtime, "pictures": pictures}]
     ]
     table["one array to boxes"] = [
         case(peer, "peers.files_to_boxes", files=1, decoded=True),
@@ -48,7 +75,7 @@ def groups(on_gpu: bool) -> dict[str, list[Case]]:
             case(peer, "peers.training", batch=batch),
             case(ours, "ours.training", batch=batch),
             *[case(f"{ours}, compiled", "ours.training", batch=batch, compile=True)] * on_gpu,
-            case("AQF-Net-S", "ours.training", batch=batch, model="aqfnet_s"),
+            *(case(_MODELS[name], "ours.training", batch=batch, model=name) for name in ("quick_m", "quick_n")),
         ]
     for boxes in (50, 500):
         table[f"matching and loss, {boxes} boxes"] = [
@@ -67,5 +94,4 @@ def groups(on_gpu: bool) -> dict[str, list[Case]]:
         case("VisDrone, ten times the images", "ours.scoring", protocol="visdrone", images=5480),
     ]
     table["label files"] = [case(f"{count:,}", "ours.label_files", files=count) for count in (6471, 65_000)]
-    table["survey merging"] = [case(f"{n:,} sightings", "ours.survey_merging", sightings=n) for n in (10**4, 10**5)]
     return table

@@ -1,6 +1,8 @@
 """Our side of each case, through the interfaces that users call."""
 
+from collections.abc import Iterator
 from itertools import count
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,44 +10,47 @@ from detectron2.config import get_cfg, instantiate
 from detectron2.engine import DefaultPredictor
 from omegaconf import DictConfig
 
-from aqfnet_d2 import Predictor
-from aqfnet_d2.data import TrainLoader
+from aqfnet_d2 import Predictor, predict
+from aqfnet_d2.console import keep_freed_memory
+from aqfnet_d2.data import Moment, TrainLoader
 from aqfnet_d2.datasets.evaluation.coco import coco_precision
 from aqfnet_d2.datasets.evaluation.visdrone import visdrone_scores
 from aqfnet_d2.datasets.readers import read_dataset
-from aqfnet_d2.engine import load_config
+from aqfnet_d2.engine.config import apply_overrides, common_config
 from aqfnet_d2.engine.parts import build_model, build_step
 from aqfnet_d2.pictures import read_picture
-from aqfnet_d2.reports.predictions import PredictionWriter, find_inputs
-from aqfnet_d2.runtime.hardware import keep_freed_memory
 from aqfnet_d2.runtime.replay import to_device
 from aqfnet_d2.runtime.resize import Framing
-from aqfnet_d2.survey.merging import merge_sightings
 from benchmarks.workload import Job, Workload
 
 
-def network(work: Workload, batch: int, model: str = "aqfnet_m", side: int = 640, compile: bool = False) -> Job:
-    run = Predictor(work.weights(model), device=str(work.device), compile=compile).runtime.run
+def network(work: Workload, batch: int, model: str = "aqfnet_m", side: int | None = None, compile: bool = False) -> Job:
+    run = Predictor(work.weights(model), device=str(work.device), runtime="pytorch", compile=compile).runtime.run
     images = work.images(batch, side)
     return Job(lambda: run(images), batch)
 
 
 def exported(work: Workload, runtime: str, model: str = "aqfnet_m") -> Job:
-    run, images = Predictor(work.onnx(model), runtime=runtime).runtime.run, work.images(1).cpu()
+    run, images = (
+        Predictor((work.weights if runtime == "openvino" else work.onnx)(model), runtime=runtime).runtime.run,
+        work.images(1).cpu(),
+    )
     return Job(lambda: run(images), 1)
 
 
 def files_to_boxes(work: Workload, files: int) -> Job:
-    predictor, paths = Predictor(work.weights("aqfnet_m"), device=str(work.device)), work.files(files)
+    predictor, paths = (
+        Predictor(work.weights("aqfnet_m"), device=str(work.device), runtime="pytorch", tile=False),
+        work.files(files),
+    )
     return Job(lambda: predictor(paths), files)
 
 
-def predict_command(work: Workload, files: int, pictures: bool) -> Job:
+def predict_command(work: Workload, model: str, runtime: str | None, pictures: bool) -> Job:
     keep_freed_memory()
-    predictor, out = Predictor(work.weights("aqfnet_m"), device=str(work.device)), work.scratch / "predicted"
-    paths = sorted(set(work.files(files)))
-    options = {"pictures": pictures, "csv": False, "yolo": False}
-    return Job(lambda: PredictionWriter(predictor, out, **options).write(find_inputs(paths, out)), len(paths))
+    paths, out = [record.file_name for record in work.split.records[:300]], work.scratch / "predicted"
+    options: dict[str, Any] = {"pictures": pictures, "runtime": runtime, "device": str(work.device), "tile": False}
+    return Job(lambda: predict(work.weights(model), paths, out, threshold=0.9, **options), len(paths))
 
 
 def default_predictor(work: Workload) -> Job:
@@ -59,7 +64,7 @@ def default_predictor(work: Workload) -> Job:
 def _loader(work: Workload, cfg: DictConfig, batch: int, cache_gb: float | None = None, images: int = 0) -> TrainLoader:
     return TrainLoader(
         records=work.records(images) or work.split.records,
-        framing=Framing((640, 640)),
+        framing=Framing((work.side, work.side), cfg.model.native_scale),
         seed=0,
         batch_size=batch,
         augmentation=instantiate(cfg.dataloader.train.augmentation),
@@ -68,8 +73,13 @@ def _loader(work: Workload, cfg: DictConfig, batch: int, cache_gb: float | None 
 
 
 def _config(work: Workload, model: str = "aqfnet_m", *overrides: str) -> DictConfig:
-    always_strong = "dataloader.train.augmentation.strong_epochs=1e9"
-    return load_config(f"visdrone/{model}.py", [f"train.device={work.device}", always_strong, *overrides])
+    cfg = common_config("hires_recipe" if model.startswith("quick") else "recipe")
+    cfg.model = common_config("models")[model]
+    return apply_overrides(cfg, [f"train.device={work.device}", f"model.input_size={work.side}", *overrides])
+
+
+def _moments() -> Iterator[Moment]:
+    return (Moment(iteration, 0.0, 1.0) for iteration in count())
 
 
 def training(work: Workload, batch: int, model: str = "aqfnet_m", compile: bool = False) -> Job:
@@ -77,7 +87,7 @@ def training(work: Workload, batch: int, model: str = "aqfnet_m", compile: bool 
     cfg = _config(work, model, f"train.compile={compile}")
     torch.backends.cudnn.benchmark = cfg.train.cudnn_benchmark
     step = build_step(cfg, build_model(cfg, work.split.class_names, work.split.class_ids), steps=1)
-    batches, rng = _loader(work, cfg, batch).batches(0, 10**6, work.device), np.random.default_rng(0)
+    batches, rng = _loader(work, cfg, batch).batches(_moments(), work.device), np.random.default_rng(0)
     return Job(lambda: step(*next(batches)[:2], 0.1, rng), batch)
 
 
@@ -92,7 +102,7 @@ def loss(work: Workload, boxes: int) -> Job:
 
 def loading(work: Workload, cached: bool) -> Job:
     torch.set_num_threads(1)
-    loader, iterations = _loader(work, _config(work), 32, None if cached else 0, images=32), count()
+    loader, iterations = _loader(work, _config(work), 32, None if cached else 0, images=32), _moments()
     return Job(lambda: loader[next(iterations)], 32)
 
 
@@ -114,15 +124,3 @@ def label_files(work: Workload, files: int) -> Job:
             (folder / "annotations" / f"{index}.txt").write_text(text)
             image.symlink_to(record.file_name)
     return Job(lambda: read_dataset(folder), files)
-
-
-def survey_merging(work: Workload, sightings: int) -> Job:
-    """Synthetic: objects 5 m apart on average, each in nine frames of 24 m, with 1 m of GPS noise."""
-    rng = np.random.default_rng(0)
-    objects = rng.uniform(0, 5 * (sightings / 9) ** 0.5, (sightings // 9, 2))
-    cells = (objects // 8).astype(int)[:, None] + np.array(list(np.ndindex(3, 3)))
-    frames = np.unique(cells.reshape(-1, 2), axis=0, return_inverse=True)[1]
-    points = (
-        objects.repeat(9, 0) + rng.normal(0, 1, (frames.max() + 1, 2))[frames] + rng.normal(0, 0.05, (len(frames), 2))
-    )
-    return Job(lambda: merge_sightings(points, frames, np.zeros_like(frames), 1.0), sightings)

@@ -33,7 +33,7 @@ def _half(work: Workload) -> torch.autocast:
     return torch.autocast(work.device.type, torch.float16, enabled=work.on_gpu)
 
 
-def network(work: Workload, batch: int, side: int = 640) -> Job:
+def network(work: Workload, batch: int, side: int | None = None) -> Job:
     model, dtype = dfine_m(work).eval(), torch.float16 if work.on_gpu else torch.float32
     model, images = model.to(dtype), (work.images(batch, side) / 255).to(dtype).contiguous()
     return Job(torch.inference_mode()(lambda: model(pixel_values=images)), batch)
@@ -58,8 +58,9 @@ def files_to_boxes(work: Workload, files: int, decoded: bool = False) -> Job:
 class _Augmented(Dataset[Any]):
     """D-FINE's augmentation, in torchvision."""
 
-    def __init__(self, records: list[Record]) -> None:
+    def __init__(self, records: list[Record], side: int) -> None:
         self.records = records
+        self.side = side
         self.steps = v2.Compose(
             [
                 v2.RandomApply([v2.RandomPhotometricDistort()], 0.5),
@@ -67,7 +68,7 @@ class _Augmented(Dataset[Any]):
                 v2.RandomApply([v2.RandomIoUCrop()], 0.8),
                 v2.SanitizeBoundingBoxes(),
                 v2.RandomHorizontalFlip(),
-                v2.Resize((640, 640)),
+                v2.Resize((side, side)),
                 v2.SanitizeBoundingBoxes(),
                 v2.ToImage(),
                 v2.ToDtype(torch.float32, scale=True),
@@ -84,12 +85,12 @@ class _Augmented(Dataset[Any]):
         boxes = tv_tensors.BoundingBoxes(corners, format="XYXY", canvas_size=(record.height, record.width))
         labels = {"boxes": boxes, "labels": torch.from_numpy(record.classes % 10)}
         image, labels = self.steps(Image.open(record.file_name).convert("RGB"), labels)
-        return image, {"boxes": labels["boxes"] / 640, "class_labels": labels["labels"]}
+        return image, {"boxes": labels["boxes"] / self.side, "class_labels": labels["labels"]}
 
 
 def loading(work: Workload) -> Job:
     torch.set_num_threads(1)
-    samples = _Augmented(work.records(32))
+    samples = _Augmented(work.records(32), work.side)
     return Job(lambda: torch.stack([samples[index][0] for index in range(32)]), 32)
 
 
@@ -97,7 +98,7 @@ def training(work: Workload, batch: int) -> Job:
     model = dfine_m(work).train()
     optimizer = torch.optim.AdamW(model.parameters(), 2e-5)
     scaler = torch.amp.GradScaler(work.device.type, enabled=work.on_gpu)
-    samples = _Augmented(work.records(50_000))
+    samples = _Augmented(work.records(50_000), work.side)
     batches = iter(DataLoader(samples, batch, num_workers=8 * work.on_gpu, collate_fn=list, pin_memory=work.on_gpu))
 
     def run() -> None:

@@ -3,10 +3,8 @@
 import contextlib
 import importlib
 import io
-import re
 import statistics
 import time
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -15,7 +13,8 @@ from benchmarks.cases import Case
 from benchmarks.workload import Workload
 
 _WARM_UP_RUNS = 3  # Graphs are captured on the third.
-_SLOW_RUN = 5.0  # Seconds. Such a run has no warm-up to speak of, and is timed once.
+_SLOW_RUN = 10.0  # Seconds. If its second run takes this long too, a case is timed by that one.
+HEADER = "| Work | Case | Median, ms | Items/s | × peer | Peak GiB | First run, s |\n|---|---|--:|--:|--:|--:|--:|"
 
 
 class Result(NamedTuple):
@@ -29,23 +28,37 @@ def measure(case: Case, work: Workload, seconds: float) -> Result:
     module, name = case.function.split(".")
     prepare = getattr(importlib.import_module(f"benchmarks.{module}"), name)
     assert work.split.records  # Read now, so that it is not timed.
+    work.reset_peak_memory()
+    if work.on_gpu:
+        torch.cuda.set_device(work.device)
 
     def timed() -> float:
         begin = time.perf_counter()
         job.run()
         if work.on_gpu:
-            torch.cuda.synchronize()
+            torch.cuda.synchronize(work.device)
         return time.perf_counter() - begin
 
     with contextlib.redirect_stdout(io.StringIO()):
         start = time.perf_counter()
         job = prepare(work, **case.options)
-        times = [timed()]
+        timed()
         first = time.perf_counter() - start
-        # The first steps of training and of a compiled network are slow for reasons that pass.
-        if times[0] < _SLOW_RUN or name == "training" or case.options.get("compile"):
-            times = [timed() for _ in range(_WARM_UP_RUNS)][-1:]
-            while len(times) < 3 or sum(times) < seconds:
+        times = [timed()]
+        if times[0] < _SLOW_RUN or work.on_gpu:
+            times = [timed() for _ in range(_WARM_UP_RUNS if work.on_gpu else 1)][-1:]
+            while sum(times) < seconds or (seconds and len(times) < 3):
                 times.append(timed())
-    host = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-    return Result(statistics.median(times), job.items, first, (torch.cuda.max_memory_reserved() or host) / 2**30)
+    return Result(statistics.median(times), job.items, first, work.peak_gib())
+
+
+def table_row(title: str, case: Case, result: Result, peer_rates: dict[str, float]) -> str:
+    """The first case of each title, if it is a peer's, is what the others are compared with."""
+    rate = result.items / result.seconds
+    if case.is_peer:
+        peer_rates.setdefault(title, rate)
+    ratio = f"{rate / peer_rates[title]:.2f}" if title in peer_rates else ""
+    figures = (
+        f"{1000 * result.seconds:,.1f} | {rate:,.1f} | {ratio} | {result.peak_gib:.1f} | {result.first_seconds:.1f}"
+    )
+    return f"| {title} | {case.title} | {figures} |"

@@ -1,5 +1,7 @@
 """What the cases share: real images and boxes, and models of random weights."""
 
+import gc
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,12 +12,14 @@ import numpy as np
 import torch
 from detectron2.config import instantiate
 
-from aqfnet_d2 import save_model
+from aqfnet_d2.checkpoint import Checkpoint, write_checkpoint
+from aqfnet_d2.components import describe
 from aqfnet_d2.datasets.catalog import load_split
 from aqfnet_d2.datasets.records import Record, Split
 from aqfnet_d2.deploy.export import export_onnx
 from aqfnet_d2.detections import Detections
 from aqfnet_d2.engine.config import common_config
+from aqfnet_d2.modeling import PeakDecoder
 from aqfnet_d2.modeling.boxes import from_corners
 from aqfnet_d2.modeling.structures import Targets
 from aqfnet_d2.pictures import read_picture
@@ -32,6 +36,7 @@ class Workload:
     data: str
     device: torch.device
     scratch: Path
+    side: int = 640
 
     @cached_property
     def split(self) -> Split:
@@ -41,6 +46,17 @@ class Workload:
     def on_gpu(self) -> bool:
         return self.device.type == "cuda"
 
+    def reset_peak_memory(self) -> None:
+        if self.on_gpu:
+            gc.collect()
+            torch.cuda.empty_cache()
+            torch.cuda.reset_peak_memory_stats(self.device)
+
+    def peak_gib(self) -> float:
+        """The GPU's, or the process's own."""
+        host = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+        return (torch.cuda.max_memory_reserved(self.device) if self.on_gpu else host) / 2**30
+
     def records(self, count: int) -> list[Record]:
         records = self.split.records
         return [records[i] for i in np.resize(np.random.default_rng(0).permutation(len(records)), count)]
@@ -48,9 +64,9 @@ class Workload:
     def files(self, count: int) -> list[str]:
         return [record.file_name for record in self.records(count)]
 
-    def images(self, count: int, side: int = 640) -> torch.Tensor:
+    def images(self, count: int, side: int | None = None) -> torch.Tensor:
         pictures = [torch.from_numpy(read_picture(file)).permute(2, 0, 1) for file in self.files(count)]
-        return resize_batch(pictures, (side, side), self.device, bgr=True)
+        return resize_batch(pictures, (side or self.side,) * 2, self.device, bgr=True)
 
     def targets(self, images: int, boxes: int) -> Targets:
         """Real boxes, dealt out so that each image has the same number."""
@@ -78,10 +94,14 @@ class Workload:
         if not path.exists():
             torch.manual_seed(0)
             network = instantiate(common_config("models")[model])
-            for _ in range(30):  # With their first statistics, BatchNorms let all features fade to the same value.
+            if isinstance(network.detector.decoder, PeakDecoder):  # Every query is used: the dearest case.
+                torch.nn.init.zeros_(network.detector.decoder.selection.class_head.bias)
+            for _ in range(
+                30 if self.side > 128 else 3
+            ):  # With their first statistics, BatchNorms let all features fade to the same value.
                 with torch.no_grad():
                     network.detector.train()(self.images(2, 128).cpu())
-            save_model(network, path)
+            write_checkpoint(Checkpoint(describe(network), network.state_dict(), frame_size=[self.side] * 2), path)
         return path
 
     def onnx(self, model: str) -> Path:

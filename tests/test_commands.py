@@ -150,7 +150,7 @@ def test_compare_groups_seeds_into_arms_and_tests_them_in_pairs(finished_run, tm
     markdown, page = ((tmp_path / "out" / f"comparison.{suffix}").read_text() for suffix in ("md", "html"))
     assert all("11.00 ± 1.00" in text and "14.03 ± 0.90" in text and f"{p:.2g}" in text for text in (markdown, page))
     assert "<b>" not in page + markdown and 'src="data:image/png' in page and "http" not in page.split("base64")[0]
-    assert "train.clip_norm=" in markdown
+    assert "train.clip_norm=" in page
     (folders[-1] / "model_last.pth").unlink()
     (folders[-1] / "config.yaml").write_text((finished_run / "config.yaml").read_text().replace("synthetic", "other"))
     other = aqfnet_d2.compare([*folders[:3], folders[-1]])

@@ -60,7 +60,7 @@ def test_a_native_crop_keeps_the_objects_size_and_mostly_holds_one():
             picture, box, np.ones(1), np.zeros((128, 128, 3), np.uint8), 1.0, False, np.random.default_rng(seed)
         )
         held += kept[0] and (moved[0, 2:] - moved[0, :2]).tolist() == [12, 9]
-    assert 60 < held < 85
+    assert 55 < held < 80
 
 
 def test_colour_changes_the_picture_but_not_the_padding():

@@ -14,7 +14,7 @@ from aqfnet_d2.runtime.resize import resize
 
 _MIN_IOUS = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, None)
 _TRIALS = 40
-_CROPS_AT_OBJECTS = 0.7
+_CROPS_AT_OBJECTS = 0.65
 
 
 def rescaled(window: np.ndarray, factor: float | np.ndarray, rng: np.random.Generator) -> np.ndarray:

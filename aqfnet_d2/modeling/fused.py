@@ -41,11 +41,11 @@ class BoxFinder(nn.Module):
     def decode(self, encoded: Encoded) -> RankedBoxes:
         """With the query count as a value, which an exported graph then computes for each batch."""
         proposals = self.detector.propose(encoded)
-        queries: Any = proposals.counts.max() if self.detector.counts_vary else proposals.budget
+        queries: Any = proposals.counts.max() if self.detector.counts_vary else proposals.budget()
         if self.detector.counts_vary and torch.compiler.is_exporting():
             queries = queries.item()
             private.promise(queries >= 2)
-            private.promise(queries <= proposals.budget)
+            private.promise(queries <= proposals.budget())
         return self.finish(queries, proposals)
 
     def propose(self, images: Tensor) -> Proposals:
@@ -54,7 +54,7 @@ class BoxFinder(nn.Module):
 
     def finish(self, queries: int, proposed: Proposals) -> RankedBoxes:
         with self._precision(proposed.boxes):
-            return self.select(self.detector.refine(proposed.first(queries)), proposed.budget)
+            return self.select(self.detector.refine(proposed.first(queries)), proposed.budget())
 
     def _precision(self, tensor: Tensor) -> torch.autocast:
         return torch.autocast(tensor.device.type, self.dtype, enabled=self.dtype != torch.float32, cache_enabled=False)

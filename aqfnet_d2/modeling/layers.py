@@ -133,7 +133,24 @@ def peak(x: Tensor, dim: int) -> Tensor:
     return x.max(dim, keepdim=True).values if x.requires_grad else x.amax(dim, keepdim=True)
 
 
+def _is_being_exported() -> bool:
+    """Then no tensor is channels-last: each permute would be a copy, and a runtime reduces maps well as they are."""
+    return torch.jit.is_tracing() or torch.compiler.is_exporting()
+
+
 def channel_mean_and_max(x: Tensor) -> Tensor:
     """(B, C, H, W) to (B, 2, H, W)."""
+    if _is_being_exported():
+        return torch.cat([x.mean(1, keepdim=True), x.amax(1, keepdim=True)], 1)
     pixels = x.permute(0, 2, 3, 1)
     return torch.cat([pixels.mean(3, keepdim=True), peak(pixels, 3)], 3).permute(0, 3, 1, 2)
+
+
+def spatial_mean(x: Tensor) -> Tensor:
+    """(B, C, H, W) to (B, C)."""
+    return x.mean((2, 3), keepdim=True).flatten(1) if _is_being_exported() else to_tokens(x).mean(1)
+
+
+def spatial_max(x: Tensor) -> Tensor:
+    """(B, C, H, W) to (B, C)."""
+    return x.amax((2, 3), keepdim=True).flatten(1) if _is_being_exported() else peak(to_tokens(x), 1)[:, 0]

@@ -58,13 +58,11 @@ class Proposals(NamedTuple):
     level_logits: Tensor | None = None
     heat_map: HeatMap | None = None  # In training only.
 
-    @property
     def budget(self) -> int:
         return self.boxes.shape[1]
 
-    @property
     def active(self) -> Tensor:
-        return torch.arange(self.budget, device=self.counts.device) < self.counts[:, None]
+        return torch.arange(self.budget(), device=self.counts.device) < self.counts[:, None]
 
     def first(self, queries: int) -> "Proposals":
         kept = torch.arange(queries, device=self.counts.device)  # Unlike a slice, this exports with any length.

@@ -17,15 +17,20 @@ logger = logging.getLogger(__name__)
 _MOST_PIXELS = 32 * 640 * 640  # In one run on a GPU.
 _MOST_GRAPHS = 32  # Further shapes run eagerly: a graph of a living pool cannot be dropped.
 _BUCKETS = 8
-_SCORE_TOLERANCE = 0.02
+_SCORE_TOLERANCE = 0.05
 
 
 class Staged(Protocol):
     def propose(self, images: Tensor) -> Any:
-        """Has `counts` (B,), each image's number of queries, and `budget`, the most that any could have."""
+        """Has `counts` (B,), each image's number of queries, and `budget()`, the most that any could have."""
 
     def finish(self, queries: int, proposed: Any) -> Any:
         """A named tuple of tensors, with `scores`, from the first `queries` proposals."""
+
+
+def score_gap(scores: Tensor, expected: Tensor) -> float:
+    """As a share of the expected ones. Both are sorted, so near-ties that swap places do not count."""
+    return float((scores - expected).abs().sum() / expected.sum().clamp(min=1e-9))
 
 
 class InferenceRunner:
@@ -75,9 +80,9 @@ class InferenceRunner:
             self._pool = GraphPool(self.device)
         before, result = self._stages_built(), self._replayed(images)
         if self._stages_built() != before:
-            gap = float((result.scores - self._eager(images).scores).abs().mean())
+            gap = score_gap(result.scores, self._eager(images).scores)
             if not gap <= _SCORE_TOLERANCE:
-                raise RuntimeError(f"its scores differ from the eager ones by {gap:.2g}")
+                raise RuntimeError(f"its scores differ from the eager ones by {gap:.0%}")
         return result
 
     def _stages_built(self) -> int:
@@ -89,8 +94,8 @@ class InferenceRunner:
         if spare:
             images = torch.cat([images, images[:spare]])
         proposed = self._stage(images.shape, self.network.propose)(images)
-        bucket = math.ceil(proposed.budget / _BUCKETS)
-        queries = min(proposed.budget, math.ceil(int(proposed.counts.max()) / bucket) * bucket)
+        bucket = math.ceil(proposed.budget() / _BUCKETS)
+        queries = min(proposed.budget(), math.ceil(int(proposed.counts.max()) / bucket) * bucket)
         result: Sequence[Tensor] = self._stage((images.shape, queries), partial(self.network.finish, queries))(proposed)
         return result._make(field[:count].clone() for field in result)  # type: ignore[attr-defined]
 

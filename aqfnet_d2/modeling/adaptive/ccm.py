@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from aqfnet_d2.components import component
-from aqfnet_d2.modeling.layers import to_tokens
+from aqfnet_d2.modeling.layers import spatial_mean
 
 
 @component
@@ -21,4 +21,4 @@ class CCM(nn.Module):
 
     def forward(self, p3: Tensor) -> tuple[Tensor, Tensor]:
         density = self.block(self.encoding(p3))
-        return density, self.classifier(to_tokens(density).mean(1)).float()
+        return density, self.classifier(spatial_mean(density)).float()

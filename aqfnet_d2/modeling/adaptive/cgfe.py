@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from aqfnet_d2.components import component
-from aqfnet_d2.modeling.layers import MLP, channel_mean_and_max, peak, to_tokens
+from aqfnet_d2.modeling.layers import MLP, channel_mean_and_max, spatial_max, spatial_mean
 
 
 @component
@@ -38,6 +38,5 @@ class CGFE(nn.Module):
         ]
 
     def _gate_channels(self, e: Tensor) -> Tensor:
-        tokens = to_tokens(e)
-        logits = self.channel(tokens.mean(1)) + self.channel(peak(tokens, 1)[:, 0])
+        logits = self.channel(spatial_mean(e)) + self.channel(spatial_max(e))
         return e * (2 * logits.sigmoid())[:, :, None, None]

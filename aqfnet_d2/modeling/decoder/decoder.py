@@ -64,8 +64,8 @@ class Decoder(Fusable):
         self, proposals: Proposals, noised: NoisedQueries | None, extent: Extent
     ) -> tuple[Predictions, Predictions | None]:
         """The predictions for the proposals, and those for the `noised` queries if there are any."""
-        x, boxes, active = proposals.content.detach().float(), proposals.boxes.detach(), proposals.active
-        queries, mask = proposals.budget, active[:, None, None]
+        x, boxes, active = proposals.content.detach().float(), proposals.boxes.detach(), proposals.active()
+        queries, mask = proposals.budget(), active[:, None, None]
         if noised is not None:
             x = torch.cat([x, self.noised_class_embedding(noised.classes)], 1)
             boxes = torch.cat([boxes, noised.boxes], 1)

@@ -32,11 +32,12 @@ class HeatMapSelection(nn.Module):
         logits, regressed = self.class_head(tokens).float(), self.box_head(tokens).float()
 
         best = logits.detach().amax(2).unflatten(1, (1, height, width))
-        ranks = (best - _OFF_PEAK * (best < F.max_pool2d(best, 3, 1, 1))).flatten(1)
-        ranked, cells = ranks.topk(min(budget, height * width))
+        handicaps = _OFF_PEAK * (best < F.max_pool2d(best, 3, 1, 1)).flatten(1).to(best.dtype)
+        ranked, cells = (best.flatten(1) - handicaps).topk(min(budget, height * width))
         counts = ((ranked > _FAINTEST_PEAK).sum(1) + _SPARE_QUERIES).clamp(max=cells.shape[1])
 
         content, chosen_logits, chosen_boxes = (_at(x, cells) for x in (tokens, logits, regressed))
+        chosen_logits = chosen_logits - handicaps.gather(1, cells)[..., None]
         proposals = Proposals(features, content, chosen_logits, _boxes(chosen_boxes, cells, height, width), counts)
         if not self.training:
             return proposals

@@ -57,7 +57,7 @@ class PeakDecoder(nn.Module):
         return self.selection(features, budget)
 
     def forward(self, proposals: Proposals, noised: NoisedQueries | None, extent: Extent) -> tuple[Predictions, None]:
-        prior, reference, active = proposals.logits.detach(), proposals.boxes.detach(), proposals.active
+        prior, reference, active = proposals.logits.detach(), proposals.boxes.detach(), proposals.active()
         rows, columns = (int(side) for side in proposals.features[0].shape[2:])
         in_cells = torch.stack([reference[..., 0::2] * columns, reference[..., 1::2] * rows], 3).flatten(2)
         # A query's size and strength stand in for its position: of two on one object, the stronger should win.

@@ -1,6 +1,7 @@
 """Large-Receptive-Field Enhancement (the paper's Figs. 3 to 5 and Eqs. 2 to 6). All maps are (B, C, H, W)."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 from aqfnet_d2.components import component
 from aqfnet_d2.modeling.alternatives import KernelChain
 from aqfnet_d2.modeling.depthwise import DepthwiseConv
-from aqfnet_d2.modeling.layers import channel_mean_and_max, to_tokens
+from aqfnet_d2.modeling.layers import Fusable, channel_mean_and_max, spatial_mean
 
 
 class BSA(nn.Module):
@@ -26,7 +27,7 @@ class BSA(nn.Module):
 
     def forward(self, a0: Tensor, a1: Tensor, a2: Tensor) -> Tensor:
         s = a0 + a1 + a2
-        z = self.squeeze(to_tokens(s).mean(1))
+        z = self.squeeze(spatial_mean(s))
         c0, c1, c2 = (expand(z).sigmoid().to(s.dtype)[:, :, None, None] for expand in self.expansions)
         p0, p1, p2 = self.spatial(channel_mean_and_max(s)).sigmoid().split(1, 1)
         return a0 * c0 * p0 + a1 * c1 * p1 + a2 * c2 * p2
@@ -51,7 +52,7 @@ class SDBConv(nn.Module):
 
 
 @component
-class LREA(nn.Module):
+class LREA(Fusable):
     """Large-kernel attention (LKA), then a convolutional feed-forward network (CFFN), each added with a scale λ.
 
     `large_kernel` takes the place of SDBConv in ablations.
@@ -83,3 +84,35 @@ class LREA(nn.Module):
         u = self.lka_norm(x)
         x = x + (u + self.lka(u)) * self.lka_scale.to(x.dtype)[:, None, None]
         return x + self.cffn(self.cffn_norm(x)) * self.cffn_scale.to(x.dtype)[:, None, None]
+
+    def fused(self) -> nn.Module:
+        return _FusedLREA(self)
+
+
+class _FusedLREA(nn.Module):
+    """Both norms and both scales are folded into the 1×1 convolutions beside them, which saves four passes."""
+
+    @torch.no_grad()
+    def __init__(self, lrea: LREA) -> None:
+        super().__init__()
+        self.lka, self.cffn = lrea.lka, lrea.cffn
+        gain, shift = _fold(lrea.lka_norm, self.lka, lrea.lka_scale)
+        _fold(lrea.cffn_norm, self.cffn, lrea.cffn_scale)
+        # x + λ·u is a gain on x and a constant.
+        self.gain = nn.Parameter((1 + lrea.lka_scale * gain)[:, None, None])
+        self.lka[-1].get_parameter("bias").add_(lrea.lka_scale * shift)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x * self.gain.to(x.dtype) + self.lka(x)
+        return x + self.cffn(x)
+
+
+def _fold(norm: Any, branch: Any, scale: Tensor) -> tuple[Tensor, Tensor]:
+    """Makes `branch` equal to scale·branch(norm(x)). Returns the norm as a gain and a shift."""
+    gain = norm.weight * (norm.running_var + norm.eps).rsqrt()
+    shift, first, last = norm.bias - gain * norm.running_mean, branch[0], branch[-1]
+    first.bias += first.weight.flatten(1) @ shift
+    first.weight *= gain[:, None, None]
+    last.weight *= scale[:, None, None, None]
+    last.bias *= scale
+    return gain, shift

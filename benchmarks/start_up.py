@@ -1,0 +1,40 @@
+"""Times each command from a new process to its result, beside `import torch`."""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.start_up", description=__doc__)
+    parser.add_argument("--weights", required=True)
+    parser.add_argument("--data", required=True, help="a small labelled folder")
+    parser.add_argument("--image", required=True)
+    parser.add_argument("--repeats", type=int, default=3)
+    args = parser.parse_args()
+    aqfnet, weights = ["-m", "aqfnet_d2.cli"], ["--weights", args.weights]
+    with tempfile.TemporaryDirectory() as out:
+        commands = {
+            "import torch": ["-c", "import torch"],
+            "--help": [*aqfnet, "--help"],
+            "a usage error": [*aqfnet, "predict"],
+            "inspect": [*aqfnet, "inspect", args.data],
+            "predict, one image": [*aqfnet, "predict", *weights, args.image, "--out", f"{out}/predict"],
+            "eval": [*aqfnet, "eval", *weights, "--data", args.data, "--out", f"{out}/eval"],
+            "explain": [*aqfnet, "explain", *weights, args.image, "--out", f"{out}/explain"],
+        }
+        print("| Command | Median, s |\n|---|--:|")
+        for title, words in commands.items():
+            seconds = []
+            for _ in range(args.repeats):
+                start = time.perf_counter()
+                subprocess.run([sys.executable, *words], capture_output=True, check=title != "a usage error")
+                seconds.append(time.perf_counter() - start)
+            print(f"| {title} | {statistics.median(seconds):.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
