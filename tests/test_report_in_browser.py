@@ -140,6 +140,9 @@ def test_the_printed_form_has_every_standing_finding_whole(visit, survey, report
     page.fill("#note", "Replace the <b>module</b>")
     page.click("#hand-over")
     page.fill("#cover-client", "Sun & Sons")
+    page.evaluate("() => { window.print = () => document.body.classList.add('asked-to-print') }")
+    page.click("#print")
+    page.wait_for_selector(".asked-to-print")
     page.pdf(path=tmp_path / "report.pdf", format="A4")
     text = subprocess.run(["pdftotext", "-layout", tmp_path / "report.pdf", "-"], capture_output=True, text=True).stdout
     first, *others = text.split("\f")

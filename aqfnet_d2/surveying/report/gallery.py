@@ -56,7 +56,8 @@ def write_pictures(survey: Survey, outlines: list[Outlines], out: OutputFolder, 
     renderer = _Renderer(survey, mosaics)
     results = map_ahead(renderer, renderer.order, 4, lambda index: max(1, np.prod(survey.frames[index].size) / 4e6))
 
-    frames, close_ups = {}, {}
+    frames: dict[int, dict[str, Any]] = {}
+    close_ups: dict[int, dict[str, Any]] = {}
     room = FRAME_ROOM - _BYTES_PER_FINDING * (len(survey.findings) + len(survey.candidates))
     for result in progress(results, "Writing the report", len(renderer.order), "frame"):
         for role, jpeg in result.jpegs.items():

@@ -86,10 +86,10 @@ class Mosaic:
         to_edge = 1 - abs(across).max(2)
         nearness = (1 - np.linalg.norm(across, axis=2) / 1.5).clip(0) * (to_edge / _EDGE).clip(0, 1)
         least, most = _LOOSE_WEIGHTS if placement.placed_by == METADATA else _WEIGHTS
-        is_seen = cv2.fillPoly(np.zeros(sources.shape[:2], np.uint8), [np.int32(outline.round()) - [left, top]], 1)
-        is_seen &= fine(to_edge) >= 0
+        footprint = (outline - [left, top]).round().astype(np.int32)
+        is_seen = (cv2.fillPoly(np.zeros(sources.shape[:2], np.uint8), [footprint], 1) > 0) & (fine(to_edge) >= 0)
         if (valid := rendering.valid(side)) is not None:
-            is_seen &= warped(valid, cv2.INTER_NEAREST)
+            is_seen &= warped(valid, cv2.INTER_NEAREST) > 0
         weights = fine(least + (most - least) * nearness).astype(np.uint8) * is_seen
         return Patch(np.s_[top:bottom, left:right], warped(picture, cv2.INTER_LINEAR), weights)
 

@@ -9,7 +9,7 @@ import { BOX_COLOUR } from "./pieces.js";
 const locatorPictures = new Map();
 
 export function siteFigure(site, findings) {
-  const { canvas, context, place, scale } = groundCanvas(site, 690, 780, 2.5);
+  const { canvas, context, place, scale } = groundCanvas(site, 690, 780, 2);
   for (const rings of survey.sites[site].gaps) {
     const path = new Path2D(rings.map((ring) => `M${ring.map(place).join("L")}Z`).join(""));
     Object.assign(context, { strokeStyle: GAP_COLOUR, fillStyle: `${GAP_COLOUR}40` }).stroke(path);

@@ -90,14 +90,14 @@ function findingCard(finding, hasFrames) {
   const [best] = finding.sightings;
   const own = pictures.frames[best.frame] ?? {};
   const severitySource = finding.decision.severity ? "set by the inspector" : "suggested";
-  const facts = [
-    ...measurements(finding),
+  const whereabouts = [
     ["Position", positionText(finding)],
     ["Site", survey.sites.length > 1 && finding.site !== null && finding.site + 1],
     ["Frame", finding.frameNames[0]],
     ["Time", finding.time],
     ["Sightings", finding.sightings.length],
   ];
+  const facts = el("div", { class: "columns" }, factList(measurements(finding)), factList(whereabouts));
   const frames = hasFrames && [
     wholeFrame(best),
     own.twin && el("img", { src: own.twin, alt: "", onerror: (event) => event.target.remove() }),
@@ -109,6 +109,6 @@ function findingCard(finding, hasFrames) {
     { class: hasFrames ? "card whole" : "card whole brief" },
     el("h3", {}, el("span", {}, `#${finding.id} ${finding.class}`), severity, statusTag(finding)),
     el("div", { class: "plates" }, closeUp(finding), frames),
-    el("div", {}, scaleBar(own.span), factList(facts), finding.note && el("p", { class: "as-typed" }, finding.note)),
+    el("div", {}, scaleBar(own.span), facts, finding.note && el("p", { class: "as-typed" }, finding.note)),
   );
 }
