@@ -121,6 +121,11 @@ def test_boxes_find_their_frame_wherever_the_detector_ran(tmp_path, stated):
     assert metres(finding) == pytest.approx([0, 0], abs=0.01)
 
 
+def test_an_accent_is_the_same_however_it_is_encoded(tmp_path):
+    write_frame(tmp_path / "flight" / "caf\u00e9.jpg")
+    assert len(survey(tmp_path / "flight", detections=write_boxes(tmp_path, [box("cafe\u0301.jpg")])).findings) == 1
+
+
 def test_another_flights_boxes_are_not_taken_for_ours(tmp_path):
     write_frame(tmp_path / "monday" / "1.jpg")
     write_frame(tmp_path / "monday" / "2.jpg", east=20)

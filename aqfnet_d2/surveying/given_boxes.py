@@ -1,6 +1,7 @@
 """Reads any detector's boxes, in the form that `aqfnet predict` writes."""
 
 import json
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -89,14 +90,14 @@ def _find_files(source: Path, stated: list[str], names: dict[Path, str]) -> dict
     All names are therefore read in one way: as paths below our folder, else as the ends of our files' paths, with as
     few of their leading folders dropped as need be. So another flight's DJI_0001.JPG is not taken for ours.
     """
-    paths = {name: PurePosixPath(name.replace("\\", "/")).parts for name in stated}
+    paths = {name: _parts(name.replace("\\", "/")) for name in stated}
     by_ending = defaultdict(list)
     for file, name in names.items():
-        below = PurePosixPath(name).parts
-        whole = file.parts[: -len(below)] + below
+        below = _parts(name)
+        whole = _parts(str(file))[: -len(below)] + below
         for start in range(len(whole)):
             by_ending[whole[start:]].append(file)
-    exact = {PurePosixPath(name).parts: [file] for file, name in names.items()}
+    exact = {_parts(name): [file] for file, name in names.items()}
 
     for dropped in range(max(map(len, paths.values()), default=0)):
         fits = {name: exact.get(parts[dropped:]) or by_ending[parts[dropped:]] for name, parts in paths.items()}
@@ -109,3 +110,7 @@ def _find_files(source: Path, stated: list[str], names: dict[Path, str]) -> dict
         if claimed:
             return {name: file for file, name in claimed.items()}
     return {}
+
+
+def _parts(path: str) -> tuple[str, ...]:
+    return PurePosixPath(unicodedata.normalize("NFC", path)).parts  # macOS writes an accent as a character apart.

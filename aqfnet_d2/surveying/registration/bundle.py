@@ -101,7 +101,7 @@ def adjust(state: State, beliefs: Beliefs, tolerance: float) -> State:
     return state
 
 
-def reprojection(state: State, beliefs: Beliefs) -> Term:
+def _reprojection(state: State, beliefs: Beliefs) -> Term:
     """How far from its pixel each frame sees each of its points."""
     (points, frames, pixels), count = beliefs.tracks, len(beliefs.tracks.points)
     to_camera, lens = state.rotations[frames].transpose(0, 2, 1), beliefs.lens_of[frames]
@@ -156,7 +156,7 @@ def _terms(state: State, beliefs: Beliefs) -> list[Term]:
     on_ground = Term(
         (state.points[:, 2] / beliefs.relief - blend @ heights)[:, None], 1.0, over_nodes(-blend), by_height
     )
-    return [reprojection(state, beliefs), as_expected, same_lens, is_smooth, on_ground]
+    return [_reprojection(state, beliefs), as_expected, same_lens, is_smooth, on_ground]
 
 
 def _blocks(values: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_array:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from aqfnet_d2.progress import Progress
-from aqfnet_d2.surveying.registration.bundle import Beliefs, State, adjust, reprojection
+from aqfnet_d2.surveying.registration.bundle import Beliefs, State, adjust
 from aqfnet_d2.surveying.registration.features import Features
 from aqfnet_d2.surveying.registration.layout import Layout, lay_out
 from aqfnet_d2.surveying.registration.matching import Ties
@@ -115,10 +115,10 @@ def _solve_block(
 
     # Now every tie is judged, and not only those that were adjusted.
     points = _triangulate(cameras, tracks, state.terrain, 30 * beliefs.relief, beliefs.pixel_errors)
-    centred = tracks._replace(pixels=tracks.pixels - _frame_centres(priors)[tracks.frames])
-    misfits = np.linalg.norm(
-        reprojection(replace(state, points=points), replace(beliefs, tracks=centred)).residuals, axis=1
-    )
+    seen_points = _by_frame(points[tracks.points], tracks, len(cameras))
+    projected = np.concatenate([camera.project(own) for camera, own in zip(cameras, seen_points, strict=True)])
+    misfits = np.linalg.norm(projected - tracks.pixels, axis=1) / beliefs.pixel_errors[tracks.frames]
+    misfits[np.isnan(misfits)] = np.inf  # Behind the camera.
     fits = np.bincount(tracks.points, misfits > _WORST_FIT) == 0
     above = points[:, 2] - state.terrain.height_at(points[:, :2])
     # A slip along the line of flight shows only as ground that lies far above or below everyone else's.
@@ -137,7 +137,9 @@ def _solve_block(
             f: np.column_stack([tracks.pixels[r], above[tracks.points[r]]])
             for f, r in zip(members, by_frame, strict=True)
         },
-        pixel_error=float(np.median(misfits) * np.median(beliefs.pixel_errors) / max(priors[0].camera.size)),
+        pixel_error=float(
+            min(np.median(misfits), _WORST_FIT) * np.median(beliefs.pixel_errors) / max(priors[0].camera.size)
+        ),
         gps_scatter=float(np.sqrt(np.square(gaps).mean())),
         scale_error=layout.height_error,
         heading_error=layout.heading_error,
@@ -193,10 +195,14 @@ def _triangulate(
 
 
 def _rays(cameras: list[Camera], tracks: Tracks) -> tuple[np.ndarray, np.ndarray]:
-    """Rows of tracks come frame by frame."""
-    pixels = np.split(tracks.pixels, np.searchsorted(tracks.frames, np.arange(1, len(cameras))))
+    pixels = _by_frame(tracks.pixels, tracks, len(cameras))
     origins, directions = zip(*(camera.rays(own) for camera, own in zip(cameras, pixels, strict=True)), strict=True)
     return np.concatenate(origins), np.concatenate(directions)
+
+
+def _by_frame(values: np.ndarray, tracks: Tracks, count: int) -> list[np.ndarray]:
+    """Rows of tracks come frame by frame."""
+    return np.split(values, np.searchsorted(tracks.frames, np.arange(1, count)))
 
 
 def _sum_by_point(values: np.ndarray, tracks: Tracks) -> np.ndarray:
