@@ -6,7 +6,9 @@ allows. Nothing is ever imported on its word.
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 from torch import nn
@@ -36,8 +38,9 @@ def component(cls: ModuleClass) -> ModuleClass:
     return cls
 
 
-def is_component(target: Any) -> bool:
-    return isinstance(target, type) and _origin(_COMPONENTS.get(target.__name__, object)) == _origin(target)
+def _is_component(target: Any) -> bool:
+    known = _COMPONENTS.get(target.__name__) if isinstance(target, type) else None
+    return known is not None and (known is target or _origin(known) == _origin(target))
 
 
 def remember(module: nn.Module, maker: Callable[..., Any], arguments: dict[str, Any]) -> None:
@@ -121,18 +124,22 @@ def _by_name(call: inspect.BoundArguments) -> dict[str, Any]:
 def _origin(cls: type) -> str:
     """Where a class is written. A config file or a notebook's cell that runs twice defines the same class again."""
     code = getattr(inspect.unwrap(cls.__init__), "__code__", None)  # type: ignore[misc]
-    place = code.co_filename if code and cls.__module__ == "builtins" else cls.__module__
-    return f"{place}: {cls.__qualname__}"
+    place = (
+        f"{Path(code.co_filename).resolve()}:{code.co_firstlineno}"
+        if code and "ipykernel" not in sys.modules
+        else cls.__module__
+    )
+    return f"{place} ({cls.__qualname__})"
 
 
 def _is_described(made: Any) -> bool:
     maker = vars(made).get("made_by")
     is_subclass_of_its_maker = isinstance(maker, type) and type(made) is not maker
-    return maker is not None and not is_subclass_of_its_maker and (is_component(maker) or bool(stock_name(maker)))
+    return maker is not None and not is_subclass_of_its_maker and (_is_component(maker) or bool(stock_name(maker)))
 
 
 def _name_of(maker: Any) -> str:
-    if name := maker.__name__ if is_component(maker) else stock_name(maker):
+    if name := maker.__name__ if _is_component(maker) else stock_name(maker):
         return str(name)
     raise _undescribable(getattr(maker, "__name__", repr(maker)))
 

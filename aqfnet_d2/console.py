@@ -15,6 +15,7 @@ from aqfnet_d2.errors import InputError
 
 _LOGGER = logging.getLogger("aqfnet_d2")
 _FORMAT = logging.Formatter("[%(asctime)s] %(message)s", "%H:%M:%S")
+_KEPT: list[object] = []  # What --import made: a class is found only while something refers to it.
 
 
 class _Console(logging.StreamHandler):  # type: ignore[type-arg]
@@ -84,14 +85,11 @@ def import_components(modules: Sequence[str]) -> None:
                 sys.path.append(str(Path.cwd()))
                 importlib.import_module(module)
             elif "from ." in Path(module).read_text(encoding="utf-8"):  # Only a config imports so, outside a package.
-                importlib.import_module("detectron2.config").LazyConfig.load(module)
+                _KEPT.append(importlib.import_module("detectron2.config").LazyConfig.load(module))
             else:
                 _KEPT.append(runpy.run_path(module, run_name=Path(module).stem))
         except Exception as error:  # A module is a program, and can raise anything.
             raise InputError(f"--import {module}: {type(error).__name__}: {error}") from error
-
-
-_KEPT: list[object] = []  # A class is found only while something refers to it.
 
 
 @contextmanager

@@ -22,7 +22,9 @@ def stock_part(name: str) -> Callable[..., Any] | None:
 
 
 def _name(maker: Any) -> str:
-    return f"{getattr(maker, '__module__', '')}.{getattr(maker, '__qualname__', '')}"
+    """A lab's own class goes without its module, which depends on how its file is run."""
+    module, name = getattr(maker, "__module__", None) or "", getattr(maker, "__qualname__", "")
+    return f"{module}.{name}" if module.startswith(_LAYER_MODULES) else name
 
 
 def _subclasses(cls: type) -> Iterator[type]:

@@ -74,7 +74,7 @@ def test_a_hub_name_is_downloaded_and_is_the_default_start(folder, monkeypatch):
     assert Predictor("ustc-community/dfine-small-obj2coco").threshold == 0.5
     cfg = starting_config("s", None, "n")
     assert set(asked) == {cfg.train.init_checkpoint} == {"ustc-community/dfine-small-obj2coco"}
-    assert cfg.model.backbone.bottom_up.name == "hgnetv2_b0" and cfg.model.adaptive is not None
+    assert cfg.model.backbone.bottom_up.name == "hgnetv2_b0" and cfg.model.backbone.fusion_width == 64
     with pytest.raises(InputError, match="is D-FINE-S, which cannot start --model m"):
         starting_config("m", str(folder), "n")
 

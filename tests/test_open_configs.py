@@ -1,6 +1,7 @@
 """Stock parts in each slot of our configs, and our model under the stock training script."""
 
 import json
+import pickle
 import re
 import subprocess
 import sys
@@ -12,8 +13,10 @@ from detectron2.config import LazyConfig, instantiate
 from detectron2.engine import SimpleTrainer, hooks
 from helpers import QUICK_CONFIG, ROOT, TINY_CONFIG, error_of, random_picture
 
-from aqfnet_d2 import Predictor, register_dataset
-from aqfnet_d2.engine import main
+from aqfnet_d2 import InputError, Predictor, register_dataset
+from aqfnet_d2.engine import load_config, main
+from aqfnet_d2.engine.initialise import initialise
+from aqfnet_d2.engine.parts import build_model
 
 HEADER = """
 import torch
@@ -140,3 +143,15 @@ def test_the_guides_code_trains_and_its_checkpoint_opens_in_a_command_that_impor
     scope = {}
     exec(next(block for block in blocks if "RetinaNet" in block), scope)
     assert len(instantiate(scope["detector"]).eval()([{"image": torch.zeros(3, 64, 64)}])) == 1
+
+
+def test_detectron2s_resnet_starts_from_its_own_kind_of_weights_file(tmp_path):
+    cfg = load_config(write_config(tmp_path, TINY_CONFIG, PARTS["ResNet"]))
+    source, model = (build_model(cfg, ["a"], [1]) for _ in range(2))
+    tensors = {key: value.numpy() for key, value in source.detector.backbone.bottom_up.state_dict().items()}
+    for name, kept in (("whole", tensors), ("part", dict(list(tensors.items())[:6]))):
+        (tmp_path / f"{name}.pkl").write_bytes(pickle.dumps({"model": kept, "__author__": "a lab"}))
+    with pytest.raises(InputError, match="has nothing for res2"):
+        initialise(build_model(cfg, ["a"], [1]), str(tmp_path / "part.pkl"))
+    initialise(model, str(tmp_path / "whole.pkl"))
+    torch.testing.assert_close(*(each.detector.backbone.bottom_up.state_dict() for each in (model, source)))

@@ -94,7 +94,7 @@ def test_bad_options_are_named(weights, options, message):
 
 def test_a_cpu_moves_to_openvino_once_the_work_repays_it_and_gets_the_same_boxes(quick_run, scenes):
     files, weights = sorted((scenes / "val").glob("*.jpg")), quick_run / "model_best.pth"
-    predictor = Predictor(weights, precision="fp32")
+    predictor = Predictor(weights, 0, precision="fp32")
     expected = [rows_of(predictor(file)["instances"]) for file in files]
     assert not predictor.runtime.run._converted
     predictor.runtime.run.cost = 0.01

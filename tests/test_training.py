@@ -12,7 +12,7 @@ import pytest
 import torch
 from helpers import QUICK_CONFIG, ROOT, TINY_CONFIG, error_of, tiny_model, write_coco, write_image
 
-from aqfnet_d2 import InputError, save_model
+from aqfnet_d2 import InputError, evaluate, save_model
 from aqfnet_d2.checkpoint import read_checkpoint
 from aqfnet_d2.data import Moment
 from aqfnet_d2.engine import FlatCosine, main
@@ -61,11 +61,11 @@ def test_the_saved_config_repeats_the_run_with_or_without_workers_and_cache(fini
 
 
 def test_training_learns(scenes, train_arguments, tmp_path):
-    data = [f"dataloader.{part}.dataset={scenes / 'val'}" for part in ("train", "test")]
+    data = [f"dataloader.train.dataset={scenes / 'val'}", f"dataloader.test.dataset={scenes / 'train'}"]
     plain = ["dataloader.train.augmentation.strong_epochs=0", "dataloader.train.augmentation.flip=0"]
     periods = [f"train.{key}=120" for key in ("epochs", "eval_period", "checkpoint_period")]
     main(train_arguments(tmp_path, *data, *plain, *periods, "model.input_size=96"))
-    assert metrics(tmp_path)[-1]["coco_100/AP50"] > 70
+    assert evaluate(tmp_path / "model_final.pth", scenes / "val").scores["coco_100"]["AP50"] > 70
 
 
 @pytest.mark.parametrize("stop_after", [2, 7], ids=["before the augmentation switch", "after it"])

@@ -1,6 +1,7 @@
 """`aqfnet eval`."""
 
 import logging
+import os
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -102,7 +103,7 @@ def _large_frames(
 ) -> dict[int | str, Detections]:
     """Frames far larger than the training images are tiled or reduced, as `predict` does."""
     ids = {
-        Path(record.file_name).absolute(): record.image_id
+        Path(os.path.abspath(record.file_name)): record.image_id
         for record in split.records
         if is_large((record.height, record.width), checkpoint.frame_size)
     }

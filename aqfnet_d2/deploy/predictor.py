@@ -108,7 +108,7 @@ class Predictor:
     def _all_views(self, frames: Iterable[Frame], expected: int, waiting: deque[Any]) -> Iterator[View]:
         """Notes each frame and its windows in `waiting`, before its first view."""
         card = self.runtime.card
-        zoom_for = ZoomChooser(self._probe, card.frame_size or [], min(card.threshold or 1, DEFAULT_THRESHOLD))
+        zoom_for = ZoomChooser(self._probe, card.frame_size or [], card.threshold or DEFAULT_THRESHOLD)
         for done, frame in enumerate(frames):
             windows, zoom = self._windows(frame, zoom_for)
             waiting.append((frame, windows))

@@ -8,7 +8,6 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-import cv2
 import numpy as np
 
 from aqfnet_d2.detections import Detections
@@ -18,12 +17,13 @@ logger = logging.getLogger(__name__)
 
 LARGE_BEYOND = 1.6  # Times a training image's longer side.
 _LARGEST_ZOOM = 12.0
-_MOST_PROBES = 16  # Windows of one frame at one zoom.
+_MOST_PROBES = 16  # Windows of one frame at zoom 1, and fewer of the larger ones.
 _MOST_FRAMES = 8  # Probed for one kind of frame.
-_ENOUGH_EVIDENCE, _CLEAR_LEAD = 3.0, 1.3
+_ENOUGH_EVIDENCE, _CLEAR_LEAD = 2.0, 1.3
 _BETWEEN = 0.6  # The weight of a zoom that is neither reading, but between them.
-_SOFT = 0.16  # A frame with less fine detail than this has been enlarged.
-_SAMPLE_SIDE = 768
+_SOFT = 0.2  # A frame with less fine detail than this has been enlarged.
+_SOFT_AT_FULL_SIZE = 0.2
+_SAMPLE_SIDE, _SAMPLE_ROWS = 3000, 64
 
 Window = tuple[int, int, int, int]
 Look = Callable[[Frame, Iterable[Window], float], Iterator[Detections]]
@@ -47,10 +47,12 @@ class ZoomChooser:
     def __call__(self, frame: Frame) -> float:
         zooms, is_soft = self._zooms(frame.size), _fine_detail(frame) < _SOFT
         probes = self._evidence[frame.size, is_soft]
-        if len(probes) < _MOST_FRAMES and not _is_clear(probes):
-            probes.append(np.array([self._evidence_at(frame, zoom, is_end) for zoom, is_end in zooms.items()]))
+        if len(probes) < _MOST_FRAMES and not _is_clear(probes, _ENOUGH_EVIDENCE / (4 if is_soft else 1)):
+            probes.append(np.array([self._evidence_at(frame, zoom, is_end, is_soft) for zoom, is_end in zooms.items()]))
         leaning = np.linspace(0, 0.01, len(zooms)) * (1 if is_soft else -1)  # Decides where nothing is found.
-        zoom = list(zooms)[int((np.sum(probes, 0) + leaning).argmax())]
+        # The many tiles of an enlarged frame add up to some false evidence.
+        weights = [_SOFT_AT_FULL_SIZE if is_soft and zoom == 1 else 1 for zoom in zooms]
+        zoom = list(zooms)[int((np.sum(probes, 0) * weights + leaning).argmax())]
         if (frame.size, zoom) not in self._said:
             self._said.add((frame.size, zoom))
             reading = (
@@ -68,8 +70,8 @@ class ZoomChooser:
         between = {zoom: False for zoom in (2.0, 4.0, 8.0) if 1.4 * zoom < whole}
         return {1.0: True} | between | ({whole: True} if whole <= _LARGEST_ZOOM else {})
 
-    def _evidence_at(self, frame: Frame, zoom: float, is_end: bool) -> float:
-        """About how many sure objects the whole frame has at this zoom."""
+    def _evidence_at(self, frame: Frame, zoom: float, is_end: bool, is_soft: bool) -> float:
+        """About how many sure objects the whole frame has at this zoom. A soft frame needs less proof."""
         sides = np.minimum(
             frame.size, max(self.trained_on) * zoom if zoom > 1 and is_end else np.multiply(self.trained_on, zoom)
         )
@@ -79,28 +81,32 @@ class ZoomChooser:
             for y in range(0, frame.size[0] - height + 1, height)
             for x in range(0, frame.size[1] - width + 1, width)
         ]
-        probed = [corners[index] for index in np.random.default_rng(0).permutation(len(corners))[:_MOST_PROBES]]
+        most = max(1, int(_MOST_PROBES / zoom / (4 if is_soft else 1)))
+        probed = [
+            corners[index] for index in np.random.default_rng(0).permutation(len(corners))[: int(_MOST_PROBES // zoom)]
+        ]
         found = self.look(frame, [(x, y, x + width, y + height) for x, y in sorted(probed, key=lambda c: c[1])], zoom)
         sureness = (np.concatenate([part.scores for part in found]) - self.threshold).clip(0) / (1.001 - self.threshold)
         share_seen = len(probed) * height * width / (frame.size[0] * frame.size[1])
-        return float(sureness.sum()) / share_seen * (1 if is_end else _BETWEEN)
+        return float((sureness**2).sum()) / share_seen * (1 if is_end else _BETWEEN)
 
 
-def _is_clear(probes: list[np.ndarray]) -> bool:
+def _is_clear(probes: list[np.ndarray], enough: float) -> bool:
     if not probes:
         return False
     *_, second, best = 0, *np.sort(np.sum(probes, 0))
-    return bool(best >= _ENOUGH_EVIDENCE and best >= _CLEAR_LEAD * second)
+    return bool(best >= enough and best >= _CLEAR_LEAD * second)
 
 
 def _fine_detail(frame: Frame) -> float:
-    """What is lost by halving the frame's middle, as a share of what is lost by reducing it eight times."""
+    """How abrupt the strongest edges are over one pixel, as a share of how abrupt they are over four."""
     height, width = (min(side, _SAMPLE_SIDE) for side in frame.size)
     x, y = (frame.size[1] - width) // 2, (frame.size[0] - height) // 2
-    grey = cv2.cvtColor(frame.cut((x, y, x + width, y + height)), cv2.COLOR_BGR2GRAY).astype(np.float32)
+    rows = frame.cut((x, y, x + width, y + height))[:: max(1, height // _SAMPLE_ROWS), :, 1].astype(np.int16)
 
-    def lost(factor: int) -> float:
-        reduced = cv2.resize(grey, (max(1, width // factor), max(1, height // factor)), interpolation=cv2.INTER_AREA)
-        return float(np.std(grey - cv2.resize(reduced, (width, height), interpolation=cv2.INTER_CUBIC)))
+    def bend(step: int) -> float:
+        bends = abs(rows[:, 2 * step :] - 2 * rows[:, step:-step] + rows[:, : -2 * step]).ravel()
+        strongest = max(1, len(bends) // 1000)
+        return float(np.partition(bends, -strongest)[-strongest:].mean()) if len(bends) else 0.0
 
-    return lost(2) / max(lost(8), 1e-6)
+    return bend(1) / max(bend(4), 1)

@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 Run = Callable[[Tensor], RankedBoxes]
 _SHARE_SAVED = 0.5
-_SECONDS_TO_CONVERT, _SECONDS_A_PARAMETER = 2.0, 2e-7
+_SECONDS_TO_CONVERT, _SECONDS_A_PARAMETER = 2.0, 3e-7
 _MOST_SIZES = 6  # Each holds a copy of the weights.
 
 

@@ -19,7 +19,7 @@ from aqfnet_d2.data.loader import steps_per_epoch
 from aqfnet_d2.datasets.records import Split
 from aqfnet_d2.engine.config import apply_overrides, as_text, common_config
 from aqfnet_d2.errors import InputError
-from aqfnet_d2.modeling import PeakDecoder
+from aqfnet_d2.modeling import PeakDecoder, TopDownEncoder
 from aqfnet_d2.modeling.sizes import SIZES, quick
 from aqfnet_d2.runtime.hardware import pick_device
 from aqfnet_d2.runtime.resize import Framing, network_size
@@ -35,6 +35,7 @@ _LARGEST_BUDGET_FACTOR = 5
 _MOST_EVALUATIONS = 10
 _LEAST_SIDE, _AMPLE_SIDE = 16, 32  # Of the median object, in pixels. Larger objects gain little from more.
 _MOST_ENLARGED = 2.0
+_WIDE, _MINUTES_FOR_WIDE = 96, 20
 _PANE_IN_OBJECTS = 2.0  # A mosaic's pane is at least this many median objects long.
 _BYTES_A_PIXEL = 4000  # Of a GPU's memory, for each pixel of a batch: twice what D-FINE-M takes.
 _STEPS_AN_OBJECT, _FEWEST_STEPS = 1, 1000
@@ -91,15 +92,23 @@ def _scale_rates(cfg: DictConfig, factor: float) -> None:
 
 
 def fit_to_data(cfg: DictConfig, train: Split, overrides: Sequence[str]) -> DictConfig:
-    """Fits the scale, the query budgets, the batch and the length to the data and the machine. Overrides win.
+    """Fits the width, the scale, the query budgets, the batch and the length to the data and the machine.
 
-    Each choice builds on the earlier ones, so the overrides are applied after each.
+    Overrides win. Each choice builds on the earlier ones, so they are applied after each.
     """
     cfg.train.epochs = None
     cfg.model.decoder.num_classes = len(train.class_names)
-    for choose in (_choose_scale, _choose_budgets, _choose_batch, _choose_length):
+    for choose in (_choose_width, _choose_scale, _choose_budgets, _choose_batch, _choose_length):
         choose(apply_overrides(cfg, overrides), train)
     return apply_overrides(cfg, overrides)
+
+
+def _choose_width(cfg: DictConfig, train: Split) -> None:
+    """A fresh N is wider if there is time to train it."""
+    is_fresh = not str(cfg.train.init_checkpoint).endswith(".pth")
+    if cfg.model.backbone._target_ is TopDownEncoder and is_fresh and (cfg.train.minutes or 0) >= _MINUTES_FOR_WIDE:
+        cfg.model.backbone.channels = _WIDE
+        cfg.model.decoder.update(width=_WIDE, hidden=2 * _WIDE)
 
 
 def _choose_scale(cfg: DictConfig, train: Split) -> None:

@@ -2,6 +2,9 @@
 
 import logging
 
+from detectron2.checkpoint import DetectionCheckpointer
+from torch import nn
+
 from aqfnet_d2.checkpoint import BackboneWeights, Checkpoint, read_start
 from aqfnet_d2.checkpoint.loading import load_exactly, start_from
 from aqfnet_d2.errors import InputError
@@ -14,6 +17,8 @@ def initialise(model: AQFNet, source: str | None) -> Checkpoint | None:
     """Returns the checkpoint, if the start is a whole detector."""
     if not source:
         logger.info("Starting from random weights.")
+    elif source.endswith(".pkl"):
+        _load_detectron2_backbone(model.detector.backbone.bottom_up, source)
     elif isinstance(start := read_start(source), Checkpoint):
         start_from(model, start)
         return start
@@ -39,6 +44,15 @@ def _load_backbone(model: AQFNet, weights: BackboneWeights) -> None:
         logging.getLogger("timm.models._builder").removeFilter(_is_not_about_the_classifier)
     load_exactly(bottom_up.body, pretrained.state_dict(), weights.source)
     logger.info(f"Starting the backbone from {weights.source}. The neck and the decoder are fresh.")
+
+
+def _load_detectron2_backbone(bottom_up: nn.Module, source: str) -> None:
+    """Its ImageNet files are pickles, which run code; so only a config can name one."""
+    kernels = {name: p.clone() for name, p in bottom_up.named_parameters() if p.ndim > 1}
+    DetectionCheckpointer(bottom_up).load(source, checkpointables=[])
+    if fresh := [name for name, before in kernels.items() if before.equal(bottom_up.get_parameter(name))]:
+        raise InputError(f"{source} does not fit model.backbone.bottom_up: it has nothing for {fresh[0]}")
+    logger.info(f"Starting the backbone from {source}. The neck and the decoder are fresh.")
 
 
 def _is_not_about_the_classifier(record: logging.LogRecord) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -104,7 +105,12 @@ def _train(cfg: DictConfig, resume: bool, splits: tuple[Split, Split] | None, st
 def _weights_to_evaluate(cfg: DictConfig, folder: Path, resume: bool) -> Checkpoint:
     """`train.init_checkpoint` if it is a whole model, as in Detectron2; otherwise the run's own latest."""
     source = cfg.train.init_checkpoint
-    if source and not resume and not source.startswith("timm/") and isinstance(start := read_start(source), Checkpoint):
+    if (
+        source
+        and not resume
+        and not re.search(r"^timm/|\.pkl$", source)
+        and isinstance(start := read_start(source), Checkpoint)
+    ):
         return start
     for path in (folder / LAST, folder / FINAL):
         if path.exists():

@@ -66,7 +66,8 @@ class PeakDecoder(nn.Module):
         values = split_heads(proposals.features, self.heads)
 
         x, box = self.content(proposals.content).float() + standing, reference
-        logits, boxes, edges = [], [], list[Tensor]()
+        logits, boxes = [], []
+        edges: list[Tensor] = []
         for index, layer in enumerate(self.layers):
             x = layer(x, standing, box, values, bias)
             edge_logits = self.edge_heads[index](x).float().unflatten(2, (4, BINS))
