@@ -30,6 +30,7 @@ _TIMED = f"""async ([selector, value]) => {{
     await {_PAINTED};
     return performance.now() - start;
 }}"""
+_START_MILLISECONDS = 4000  # For a new browser profile to settle.
 _FILTERS = [
     ("#least-score", "0.6"),
     ("#least-score", "0"),
@@ -73,32 +74,31 @@ def main() -> None:
 def time_page(browser: Browser, report: Path, repeats: int) -> None:
     """Each repeat has a new browser profile, so nothing is cached."""
     timings: dict[str, list[tuple[float, float]]] = {"Opening": [], "Filtering": [], "Confirming a finding": []}
+    session = browser.new_browser_cdp_session()
     for _ in range(repeats):
         page = browser.new_page(viewport={"width": 1440, "height": 900}, offline=True)
-        page.goto(report.resolve().parent.as_uri())  # So that the same process goes on to the report.
-        session = page.context.new_cdp_session(page)
-        session.send("Performance.enable", {"timeDomain": "threadTicks"})
+        page.wait_for_timeout(_START_MILLISECONDS)
+        before = _cpu_time(session)
         page.goto(report.resolve().as_uri())
-        timings["Opening"].append((page.evaluate(_OPENED), _main_thread_time(session)))
+        timings["Opening"].append((page.evaluate(_OPENED), _cpu_time(session) - before))
         timings["Filtering"] += [_time_control(page, session, *control) for control in _FILTERS]
         page.keyboard.press("j")
         timings["Confirming a finding"] += [_time_control(page, session, "#confirm", None) for _ in range(4)]
         page.close()
     for name, pairs in timings.items():
         waits, work = zip(*pairs, strict=True)
-        print(f"{name}, {len(waits)} times: {_spread(waits)}; CPU time of the main thread: {_spread(work)}")
+        print(f"{name}, {len(waits)} times: {_spread(waits)}; CPU time: {_spread(work)}")
 
 
 def _time_control(page: Page, session: CDPSession, selector: str, value: str | None) -> tuple[float, float]:
-    page.wait_for_timeout(300)  # As a person would.
-    before = _main_thread_time(session)
-    return page.evaluate(_TIMED, [selector, value]), _main_thread_time(session) - before
+    page.wait_for_timeout(700)  # As a person would.
+    before = _cpu_time(session)
+    return page.evaluate(_TIMED, [selector, value]), _cpu_time(session) - before
 
 
-def _main_thread_time(session: CDPSession) -> float:
-    """Milliseconds so far. Unlike the clock, it does not count other programs on a busy machine."""
-    metrics = session.send("Performance.getMetrics")["metrics"]
-    return next(1000 * metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
+def _cpu_time(session: CDPSession) -> float:
+    """Milliseconds so far, of all the browser's processes. Unlike the clock, it does not count other programs."""
+    return 1000 * sum(process["cpuTime"] for process in session.send("SystemInfo.getProcessInfo")["processInfo"])
 
 
 def _spread(times: Sequence[float]) -> str:

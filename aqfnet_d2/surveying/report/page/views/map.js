@@ -11,7 +11,9 @@ export const GAP_COLOUR = "#d6249f";
 
 /** By site. They are loaded from the start, since printing cannot wait for them. */
 export const mosaicImages = survey.sites.map(
-  (_, site) => pictures.mosaics[site] && el("img", { src: pictures.mosaics[site].url, alt: "Mosaic of the frames" }),
+  (_, site) =>
+    pictures.mosaics[site] &&
+    el("img", { src: pictures.mosaics[site].url, alt: "Mosaic of the frames", decoding: "async" }),
 );
 export const mapView = { site: 0, leaflet: null, colourBy: hasTemperatures ? "severity" : "class" };
 export const northEast = ([east, north]) => [north, east];
@@ -124,9 +126,11 @@ function drawMap() {
 function drawMarkersInSight() {
   const [canvas, map] = [byId("markers"), mapView.leaflet];
   const { x: width, y: height } = map.getSize();
-  Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
+  const size = { width: Math.round(width * devicePixelRatio), height: Math.round(height * devicePixelRatio) };
+  if (canvas.width !== size.width || canvas.height !== size.height) Object.assign(canvas, size);
   const context = canvas.getContext("2d");
-  context.scale(devicePixelRatio, devicePixelRatio);
+  context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  context.clearRect(0, 0, width + 1, height + 1);
   const [origin, scale] = [map.latLngToContainerPoint([0, 0]), 2 ** map.getZoom()];
   const marker = (finding) => ({
     finding,
