@@ -18,7 +18,7 @@ _FORMAT = logging.Formatter("[%(asctime)s] %(message)s", "%H:%M:%S")
 _KEPT: list[object] = []  # What --import made: a class is found only while something refers to it.
 
 
-class _Console(logging.StreamHandler):  # type: ignore[type-arg]
+class _Console(logging.StreamHandler):
     pass
 
 

@@ -27,7 +27,7 @@ def _name(maker: Any) -> str:
     return f"{module}.{name}" if module.startswith(_LAYER_MODULES) else name
 
 
-def _subclasses(cls: type) -> Iterator[type]:
+def _subclasses(cls: type[Any]) -> Iterator[type]:
     for child in cls.__subclasses__():
         yield child
         yield from _subclasses(child)

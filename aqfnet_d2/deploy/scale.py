@@ -82,9 +82,7 @@ class ZoomChooser:
             for x in range(0, frame.size[1] - width + 1, width)
         ]
         most = max(1, int(_MOST_PROBES / zoom / (4 if is_soft else 1)))
-        probed = [
-            corners[index] for index in np.random.default_rng(0).permutation(len(corners))[: int(_MOST_PROBES // zoom)]
-        ]
+        probed = [corners[index] for index in np.random.default_rng(0).permutation(len(corners))[:most]]
         found = self.look(frame, [(x, y, x + width, y + height) for x, y in sorted(probed, key=lambda c: c[1])], zoom)
         sureness = (np.concatenate([part.scores for part in found]) - self.threshold).clip(0) / (1.001 - self.threshold)
         share_seen = len(probed) * height * width / (frame.size[0] * frame.size[1])

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any
 
@@ -12,7 +12,7 @@ from detectron2.engine import TrainerBase
 from detectron2.utils import comm
 from detectron2.utils.events import EventStorage
 
-from aqfnet_d2.data import Moment, TrainLoader
+from aqfnet_d2.data import Batch, Moment, TrainLoader
 from aqfnet_d2.data.stock import StockLoader
 from aqfnet_d2.engine.self_check import keep_fast_path_if_right
 from aqfnet_d2.engine.step import TrainStep
@@ -45,6 +45,7 @@ class Trainer(TrainerBase):
         self.log_period = log_period
         self.seed = seed
         self.damaged_images: set[str] = set()
+        self._batches: Iterator[Batch] = iter(())
         self._unread: list[torch.Tensor] = []
 
     def run(self, start: int, before_first_step: Callable[[], None]) -> None:
@@ -66,7 +67,7 @@ class Trainer(TrainerBase):
                 self.after_train()
 
     def _start_loading(self) -> None:
-        self._batches: Any = self.loader.batches(self.timetable.moments(self.iter), self.step.device)
+        self._batches = self.loader.batches(self.timetable.moments(self.iter), self.step.device)
         if self.iter < self.max_iter and not self.step.is_eager:
             keep_fast_path_if_right(self.step, first := next(self._batches))
             self._batches = chain([first], self._batches)

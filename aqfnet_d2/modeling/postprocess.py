@@ -46,7 +46,9 @@ def to_detections(
     batches: Iterable[RankedBoxes], windows: Iterable[Sequence[int]], threshold: float = 0.0
 ) -> list[Detections]:
     """One for each image, on the host. Its boxes are in the frame of which it is the window x1, y1, x2, y2."""
-    images = (image for batch in batches for image in zip(*(field.numpy(force=True) for field in batch), strict=True))
+    images = (
+        image for batch in batches for image in zip(*(field.detach().cpu().numpy() for field in batch), strict=True)
+    )
     results = []
     for (x1, y1, x2, y2), (boxes, scores, classes, count, _) in zip(windows, images, strict=True):
         kept = min(count, (scores >= threshold).sum())

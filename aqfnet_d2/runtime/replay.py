@@ -26,6 +26,8 @@ class GraphPool:
     still use. So no two living pools have the same stream, and a pool's graphs die only with it.
     """
 
+    stream: torch.cuda.Stream
+
     def __init__(self, device: torch.device) -> None:
         with _CHOOSING_STREAM:
             taken = {pool.stream.cuda_stream for pool in _LIVING_POOLS}

@@ -24,7 +24,7 @@ _RUN_TOGETHER = re.compile(f"({'|'.join(_SPLIT_WORDS.values())})({_FILLER.patter
 @cache
 def words(name: str) -> tuple[str, ...]:
     """In lower case, with each split's word in its standard form: "ValidationSet2" is val, set, 2."""
-    found = []
+    found: list[str] = []
     for word in map(str.lower, _WORD.findall(name)):
         is_whole = any(re.fullmatch(pattern, word) for pattern in _SPLIT_WORDS.values())
         found += together.groups() if not is_whole and (together := _RUN_TOGETHER.fullmatch(word)) else [word]

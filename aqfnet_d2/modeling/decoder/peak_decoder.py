@@ -1,5 +1,6 @@
 """Our decoder: D-FINE's layers, as a correction to the heat map's peaks. It learns in minutes rather than hours."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -15,7 +16,7 @@ from aqfnet_d2.modeling.layers import MLP
 from aqfnet_d2.modeling.structures import Extent, NoisedQueries, Predictions, Proposals
 
 _UNSEEN = -1e4  # An attention bias. Infinity would overflow in half precision.
-_SLOPES = (0.5, 4.0)  # How fast the first and the last head lose sight of a query, for each box side of distance.
+_GENTLEST_SLOPE, _STEEPEST_SLOPE = 0.5, 4.0  # How fast a head loses sight of a query, for each box side of distance.
 
 
 @component
@@ -50,7 +51,7 @@ class PeakDecoder(nn.Module):
         self.edge_heads = nn.ModuleList(MLP(width, width, 4 * BINS, zero_output=True) for _ in range(layers))
         self.lqe_heads = nn.ModuleList(LQE() for _ in range(layers))
         self.bins = EdgeBins()
-        slopes = torch.linspace(*torch.tensor(_SLOPES).log(), heads).exp()
+        slopes = torch.linspace(math.log(_GENTLEST_SLOPE), math.log(_STEEPEST_SLOPE), heads).exp()
         self.register_buffer("slopes", slopes.view(heads, 1, 1), persistent=False)
 
     def propose(self, features: list[Tensor], budget: int, extent: Extent) -> Proposals:
@@ -77,8 +78,10 @@ class PeakDecoder(nn.Module):
             box = boxes[-1].detach()
             if self.training or index == len(self.layers) - 1:
                 logits.append(prior + self.class_heads[index](x) + self.lqe_heads[index](probabilities))
-        kept = len(logits)
-        return Predictions(*(torch.stack(x[-kept:]) for x in (logits, boxes, edges)), reference, active), None
+        kept = slice(-len(logits), None)
+        return Predictions(
+            torch.stack(logits), torch.stack(boxes[kept]), torch.stack(edges[kept]), reference, active
+        ), None
 
     def _attention_bias(self, boxes: Tensor, active: Tensor) -> Tensor:
         """(B, heads, Q, Q): falls with the distance between two queries, in sides of the one that looks."""
