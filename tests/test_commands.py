@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import shutil
 import signal
 import time
@@ -224,3 +225,11 @@ def test_every_command_is_a_function_that_prints_nothing_and_leaves_the_process_
     assert aqfnet_d2.explain(run.weights, data / "0.png", tmp_path / "why").pictures[0].is_file()
     assert aqfnet_d2.compare([run.folder]).arms[0].runs[0].seed == 0
     assert capfd.readouterr() == ("", "") and settings() == before and "Done" in (run.folder / "log.txt").read_text()
+
+
+def test_folder_names_that_are_not_utf_8_are_read_or_refused_in_one_line(data, tmp_path):
+    data = data.rename(tmp_path / os.fsdecode(b"d\xe4ta"))
+    assert "named in UTF-8" in error_of(main, "train", "--data", data, "--out", data / "run")
+    aqfnet_d2.train(data, tmp_path / "run", weights="none", epochs=1, size=64)
+    run = aqfnet_d2.train(data, tmp_path / "run", epochs=2, resume=True)
+    assert len(aqfnet_d2.predict(run.weights, data, data / "found", csv=True).frames) == 10

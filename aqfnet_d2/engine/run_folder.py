@@ -9,7 +9,7 @@ import yaml
 
 from aqfnet_d2.checkpoint import Checkpoint, write_checkpoint
 from aqfnet_d2.errors import InputError
-from aqfnet_d2.files import replacing, write_json
+from aqfnet_d2.files import encode, replacing, write_json
 from aqfnet_d2.output_folder import locked
 
 LAST, BEST, FINAL = "model_last.pth", "model_best.pth", "model_final.pth"
@@ -20,6 +20,8 @@ _FILES = (LAST, BEST, FINAL, CONFIG, SCORES, LOG, "metrics.json", "predictor.yam
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
+        if encode(str(path)).decode() != str(path):
+            raise InputError(f"{encode(str(path)).decode()}: TensorBoard needs a run's folder to be named in UTF-8")
 
     def refuse_data_folder(self, data: object) -> None:
         if isinstance(data, str) and Path(data).exists() and self.path.exists():
