@@ -23,7 +23,7 @@ demo: install
 	$(BIN)/aqfnet survey --weights $(DEMO)/run/model_best.pth $(DEMO)/synthetic_flight --out $(DEMO)/survey
 
 test: install
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

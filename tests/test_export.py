@@ -55,7 +55,7 @@ def test_predictor_opens_it_with_its_names_and_threshold(exported, weights, runt
 
 
 def test_a_native_scale_model_is_exported_for_its_typical_frame(tmp_path):
-    model = stirred(tiny_model("model.native_scale=1.0"))
+    model = stirred(tiny_model("model.native_scale=1.0", "model.backbone.context=null", "model.decoder.layers=1"))
     write_checkpoint(Checkpoint(describe(model), model.state_dict(), 0.0, frame_size=[96, 160]), tmp_path / "m.pth")
     main(["export", "--weights", str(tmp_path / "m.pth"), "--out", str(tmp_path / "m.onnx")])
     predictors = Predictor(tmp_path / "m.pth"), Predictor(tmp_path / "m.onnx", precision="fp32")

@@ -7,6 +7,7 @@ objects at the zoom where they have the sizes that it was trained on.
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from itertools import product
 
 import numpy as np
 
@@ -21,8 +22,9 @@ _MOST_PROBES = 16  # Windows of one frame at zoom 1, and fewer of the larger one
 _MOST_FRAMES = 8  # Probed for one kind of frame.
 _ENOUGH_EVIDENCE, _CLEAR_LEAD = 2.0, 1.3
 _BETWEEN = 0.6  # The weight of a zoom that is neither reading, but between them.
+_LEAST_SEEN_BETWEEN = 1.0  # Less may be one lucky window of a frame with few objects.
 _SOFT = 0.2  # A frame with less fine detail than this has been enlarged.
-_SOFT_AT_FULL_SIZE = 0.2
+_DOUBT_IF_SOFT = 0.25
 _SAMPLE_SIDE, _SAMPLE_ROWS = 3000, 64
 
 Window = tuple[int, int, int, int]
@@ -45,48 +47,54 @@ class ZoomChooser:
         self._said: set[object] = set()
 
     def __call__(self, frame: Frame) -> float:
-        zooms, is_soft = self._zooms(frame.size), _fine_detail(frame) < _SOFT
+        zooms = self._zooms(frame.size)
+        is_soft = self._whole_zoom(frame.size) in zooms and _fine_detail(frame) < _SOFT
+        doubt = _DOUBT_IF_SOFT if is_soft else 1.0  # How open the question is, and so how much proof it needs.
         probes = self._evidence[frame.size, is_soft]
-        if len(probes) < _MOST_FRAMES and not _is_clear(probes, _ENOUGH_EVIDENCE / (4 if is_soft else 1)):
-            probes.append(np.array([self._evidence_at(frame, zoom, is_end, is_soft) for zoom, is_end in zooms.items()]))
+        if len(probes) < _MOST_FRAMES and not _is_clear(probes, _ENOUGH_EVIDENCE * doubt):
+            probes.append(np.array([self._evidence_at(frame, zoom, doubt) for zoom in zooms]))
         leaning = np.linspace(0, 0.01, len(zooms)) * (1 if is_soft else -1)  # Decides where nothing is found.
-        # The many tiles of an enlarged frame add up to some false evidence.
-        weights = [_SOFT_AT_FULL_SIZE if is_soft and zoom == 1 else 1 for zoom in zooms]
-        zoom = list(zooms)[int((np.sum(probes, 0) * weights + leaning).argmax())]
-        if (frame.size, zoom) not in self._said:
-            self._said.add((frame.size, zoom))
-            reading = (
-                "more ground, so it is tiled" if zoom == 1 else f"objects {zoom:.2g} times as large, so it is reduced"
-            )
-            name, (height, width) = frame.name or "The image", frame.size
-            logger.info(
-                f"{name} is {width}×{height}. Beside the training images it shows {reading}. --tile overrides this."
-            )
+        zoom = zooms[int((np.sum(probes, 0) + leaning).argmax())]
+        self._say(frame, zoom)
         return zoom
 
-    def _zooms(self, size: tuple[int, int]) -> dict[float, bool]:
-        """From 1 up, with whether each is one of the two readings."""
-        whole = max(size) / max(self.trained_on)
-        between = {zoom: False for zoom in (2.0, 4.0, 8.0) if 1.4 * zoom < whole}
-        return {1.0: True} | between | ({whole: True} if whole <= _LARGEST_ZOOM else {})
+    def _whole_zoom(self, size: tuple[int, int]) -> float:
+        return max(size) / max(self.trained_on)
 
-    def _evidence_at(self, frame: Frame, zoom: float, is_end: bool, is_soft: bool) -> float:
-        """About how many sure objects the whole frame has at this zoom. A soft frame needs less proof."""
-        sides = np.minimum(
-            frame.size, max(self.trained_on) * zoom if zoom > 1 and is_end else np.multiply(self.trained_on, zoom)
-        )
-        height, width = np.round(sides).astype(int).tolist()
-        corners = [
-            (x, y)
-            for y in range(0, frame.size[0] - height + 1, height)
-            for x in range(0, frame.size[1] - width + 1, width)
-        ]
-        most = max(1, int(_MOST_PROBES / zoom / (4 if is_soft else 1)))
-        probed = [corners[index] for index in np.random.default_rng(0).permutation(len(corners))[:most]]
-        found = self.look(frame, [(x, y, x + width, y + height) for x, y in sorted(probed, key=lambda c: c[1])], zoom)
-        sureness = (np.concatenate([part.scores for part in found]) - self.threshold).clip(0) / (1.001 - self.threshold)
-        share_seen = len(probed) * height * width / (frame.size[0] * frame.size[1])
-        return float((sureness**2).sum()) / share_seen * (1 if is_end else _BETWEEN)
+    def _zooms(self, size: tuple[int, int]) -> list[float]:
+        """The two readings, and some zooms between them."""
+        whole = self._whole_zoom(size)
+        return [1.0, *(zoom for zoom in (2.0, 4.0, 8.0) if 1.4 * zoom < whole), *[whole] * (whole <= _LARGEST_ZOOM)]
+
+    def _evidence_at(self, frame: Frame, zoom: float, doubt: float) -> float:
+        """About how many sure objects the whole frame has at this zoom."""
+        is_whole = zoom == self._whole_zoom(frame.size)
+        height, width = frame.size if is_whole else np.minimum(frame.size, np.multiply(self.trained_on, int(zoom)))
+        windows = _some_windows(frame.size, int(height), int(width), max(1, int(_MOST_PROBES * doubt / zoom)))
+        scores = np.concatenate([found.scores for found in self.look(frame, windows, zoom)])
+        seen = float((((scores - self.threshold).clip(0) / (1.001 - self.threshold)) ** 2).sum())
+        evidence = seen * frame.size[0] * frame.size[1] / (len(windows) * height * width)
+        if is_whole or zoom == 1:
+            return (
+                evidence if is_whole else evidence * doubt
+            )  # An enlarged frame's many tiles add up to false evidence.
+        return evidence * _BETWEEN if seen >= _LEAST_SEEN_BETWEEN else 0.0
+
+    def _say(self, frame: Frame, zoom: float) -> None:
+        if (frame.size, zoom) not in self._said:
+            self._said.add((frame.size, zoom))
+            shows = (
+                "more ground, so it is tiled" if zoom == 1 else f"objects {zoom:.2g} times as large, so it is reduced"
+            )
+            named = f"{frame.name or 'The image'} is {frame.size[1]}×{frame.size[0]}"
+            logger.info(f"{named}. Beside the training images it shows {shows}. --tile overrides this.")
+
+
+def _some_windows(size: tuple[int, int], height: int, width: int, most: int) -> list[Window]:
+    """From top to bottom, as a file is read most quickly."""
+    corners = list(product(range(0, size[0] - height + 1, height), range(0, size[1] - width + 1, width)))
+    chosen = sorted(corners[index] for index in np.random.default_rng(0).permutation(len(corners))[:most])
+    return [(x, y, x + width, y + height) for y, x in chosen]
 
 
 def _is_clear(probes: list[np.ndarray], enough: float) -> bool:

@@ -34,7 +34,7 @@ def _read_file(file: Path, tree: Tree) -> ImageLabels:
         return image
     for number, shape in enumerate(shapes, 1):
         try:
-            if not (name := str(shape["label"]).strip()):
+            if shape["label"] is None or not (name := str(shape["label"]).strip()):
                 raise ValueError
             image.labels.append(Label(_corners(shape), None if name == "__ignore__" else name, f"shape {number}"))
         except (KeyError, TypeError, ValueError):
