@@ -1,9 +1,7 @@
 """What our commands print: a plain log, and one line for an error that is the user's to fix."""
 
-import ctypes
 import importlib
 import logging
-import platform
 import runpy
 import sys
 import time
@@ -12,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from aqfnet_d2.errors import InputError
+from aqfnet_d2.heap import keep_freed_memory
 
 _LOGGER = logging.getLogger("aqfnet_d2")
 _FORMAT = logging.Formatter("[%(asctime)s] %(message)s", "%H:%M:%S")
@@ -36,14 +35,6 @@ def take_over_process(level: int = logging.INFO, stream: str = "stdout") -> None
 
 def is_talking() -> bool:
     return any(isinstance(handler, _Console) for handler in _LOGGER.handlers)
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from handing large blocks back to the kernel, which then has to clear them again on every step."""
-    if platform.system() == "Linux" and hasattr(library := ctypes.CDLL(None), "mallopt"):
-        trim_threshold, mmap_threshold = -1, -3
-        for option in (trim_threshold, mmap_threshold):
-            library.mallopt(option, 2**31 - 1)
 
 
 def start_time(own_process: bool) -> float:

@@ -11,13 +11,13 @@ from detectron2.engine import DefaultPredictor
 from omegaconf import DictConfig
 
 from aqfnet_d2 import Predictor, predict
-from aqfnet_d2.console import keep_freed_memory
 from aqfnet_d2.data import Moment, TrainLoader
 from aqfnet_d2.datasets.evaluation.coco import coco_precision
 from aqfnet_d2.datasets.evaluation.visdrone import visdrone_scores
 from aqfnet_d2.datasets.readers import read_dataset
 from aqfnet_d2.engine.config import apply_overrides, common_config
 from aqfnet_d2.engine.parts import build_model, build_step
+from aqfnet_d2.heap import keep_freed_memory
 from aqfnet_d2.pictures import read_picture
 from aqfnet_d2.runtime.replay import to_device
 from aqfnet_d2.runtime.resize import Framing

@@ -18,6 +18,7 @@ from aqfnet_d2.modeling.fused import BoxFinder
 from aqfnet_d2.modeling.structures import Encoded, RankedBoxes
 from aqfnet_d2.runtime.hardware import pick_dtype
 
+_QUERY_STEPS = 16  # OpenVINO compiles and keeps kernels for each number of queries that it meets.
 _HINTS = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
 
 
@@ -102,7 +103,7 @@ class _DecoderHalf(nn.Module):
         self.finder = finder
 
     def forward(self, *encoded: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.finder.decode(as_encoded(encoded)))
+        return tuple(self.finder.decode(as_encoded(encoded), _QUERY_STEPS))
 
 
 def as_encoded(tensors: tuple[Tensor, ...]) -> Encoded:

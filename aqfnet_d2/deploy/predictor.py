@@ -18,6 +18,7 @@ from aqfnet_d2.deploy.scale import Window, ZoomChooser, is_large
 from aqfnet_d2.deploy.tiling import merge_tiles, tile_windows
 from aqfnet_d2.detections import Detections
 from aqfnet_d2.errors import InputError
+from aqfnet_d2.heap import release_holes
 from aqfnet_d2.modeling.postprocess import to_detections
 from aqfnet_d2.pictures import Frame, Image, open_frame
 from aqfnet_d2.pictures.frame import memory_weight
@@ -26,6 +27,7 @@ from aqfnet_d2.runtime.resize import resize_runs
 DEFAULT_THRESHOLD = 0.5
 _GPU_BATCH = 16
 _SMALLEST_TILE = 32
+_BATCHES_BETWEEN_RELEASES = 50
 
 
 class View(NamedTuple):
@@ -142,7 +144,9 @@ class Predictor:
 
     def _look(self, views: Iterable[View], threshold: float) -> Iterator[Detections]:
         """Each view's detections, in the pixels of its frame."""
-        for batch in batched(views, self.batch_size):
+        for number, batch in enumerate(batched(views, self.batch_size), 1):
+            if number % _BATCHES_BETWEEN_RELEASES == 0:
+                release_holes()
             images = [torch.from_numpy(np.require(v.picture, requirements=["C", "W"])).permute(2, 0, 1) for v in batch]
             inputs = resize_runs(images, [view.seen_at for view in batch], self.runtime.device, bgr=True)
             yield from to_detections(map(self.runtime.run, inputs), [view.window for view in batch], threshold)

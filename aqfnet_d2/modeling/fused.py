@@ -38,10 +38,16 @@ class BoxFinder(nn.Module):
     def forward(self, images: Tensor) -> RankedBoxes:
         return self.decode(self.detector.encode(images))
 
-    def decode(self, encoded: Encoded) -> RankedBoxes:
-        """With the query count as a value, which an exported graph then computes for each batch."""
+    def decode(self, encoded: Encoded, steps: int | None = None) -> RankedBoxes:
+        """With the query count as a value, which an exported graph then computes for each batch.
+
+        With `steps`, the count is rounded up to one of that many, and the spare queries are masked.
+        """
         proposals = self.detector.propose(encoded)
         queries: Any = proposals.counts.max() if self.detector.counts_vary else proposals.budget()
+        if self.detector.counts_vary and steps:
+            step = -(-int(proposals.budget()) // steps)
+            queries = ((queries + step - 1) // step * step).clamp(max=int(proposals.budget()))
         if self.detector.counts_vary and torch.compiler.is_exporting():
             queries = queries.item()
             private.promise(queries >= 2)

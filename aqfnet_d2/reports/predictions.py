@@ -17,13 +17,13 @@ from aqfnet_d2.files import encode, write_text
 from aqfnet_d2.inputs import is_video
 from aqfnet_d2.output_folder import OutputFolder
 from aqfnet_d2.pictures import Frame
-from aqfnet_d2.pictures.frame import memory_weight
+from aqfnet_d2.pictures.frame import WindowedFrame, memory_weight
 from aqfnet_d2.reports.drawing import draw_boxes, save_jpeg
 from aqfnet_d2.reports.tables import BYTE_ORDER_MARK, csv_rows
 
 _RESULTS, _TABLE, _CLASSES = "predictions.json", "predictions.csv", "predicted_labels/classes.txt"
 _CSV_HEADER = ["file_name", "frame", "class", "category_id", "score", "x", "y", "width", "height"]
-_LONGEST_SIDE = 8192  # Of an annotated picture.
+_LONGEST_WINDOWED = 4096  # The side of the annotated picture of a frame that is too large to decode whole.
 Result = tuple[Frame, Detections]
 
 
@@ -89,7 +89,8 @@ class PredictionWriter:
         if self.yolo:
             write_text(self.out.file(_label_name(frame.name, frame.number)), _yolo_rows(found, frame.size[::-1]))
         if self.pictures:
-            picture, name = frame.overview(_LONGEST_SIDE), _picture_name(frame.name)
+            picture = frame.overview(_LONGEST_WINDOWED) if isinstance(frame, WindowedFrame) else frame.picture
+            name = _picture_name(frame.name)
             boxes = found.boxes * (picture.shape[1] / frame.size[1])
             drawn = draw_boxes(picture, boxes, found.classes, self.class_names, found.scores)
             if frame.number is None:
