@@ -10,6 +10,7 @@ install: .conda/.project
 	python3 -m venv --clear .conda/.bootstrap
 	.conda/.bootstrap/bin/pip install --quiet py-rattler pyyaml
 	.conda/.bootstrap/bin/python tools/create_env.py environment.yml .conda
+	$(BIN)/python -m compileall -qq -j0 .conda/lib/python3.12/site-packages || true # Or each start compiles timm and SymPy.
 	touch $@
 
 .conda/.project: .conda/.packages setup.cfg pyproject.toml
