@@ -11,4 +11,4 @@ dataloader.train.augmentation.update(mosaic=0.5, grids=[2], colour=0.0, jitter_r
 
 optimizer.lr = optimizer.backbone_lr = 3e-3
 lr_multiplier.warmup_steps = 20
-train.update(epochs=4, eval_period=4, checkpoint_period=2, log_period=100, output_dir="output/demo/run")
+train.update(epochs=5, eval_period=5, checkpoint_period=3, log_period=100, output_dir="output/demo/run")

@@ -17,8 +17,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     out = parser.parse_args().out
-    write_scenes(out / "synthetic_scenes" / "train", 800, SIDE, seed=0)
-    write_scenes(out / "synthetic_scenes" / "val", 60, SIDE, seed=1)
+    write_scenes(out / "synthetic_scenes" / "train", 800, SIDE, seed=0, at_edge=0.6)
+    write_scenes(out / "synthetic_scenes" / "val", 60, SIDE, seed=1, at_edge=0.6)
 
     rng = np.random.default_rng(2)
     plant = make_plant(768, 1280, 0.06, rng)
