@@ -28,7 +28,7 @@ def component(cls: ModuleClass) -> ModuleClass:
     def construct_and_remember(self: nn.Module, *args: Any, **kwargs: Any) -> None:
         construct(self, *args, **kwargs)
         _COMPONENTS.setdefault(cls.__name__, cls)  # A class that was pickled to another process skips its decorator.
-        remember(self, cls, _by_name(signature.bind(self, *args, **kwargs)))
+        _remember(self, cls, _by_name(signature.bind(self, *args, **kwargs)))
 
     earlier = _COMPONENTS.get(cls.__name__)
     if earlier is not None and _origin(earlier) != _origin(cls):
@@ -43,8 +43,8 @@ def _is_component(target: Any) -> bool:
     return known is not None and (known is target or _origin(known) == _origin(target))
 
 
-def remember(module: nn.Module, maker: Callable[..., Any], arguments: dict[str, Any]) -> None:
-    vars(module).update(made_by=maker, arguments=arguments)
+def _remember(made: Any, maker: Callable[..., Any], arguments: dict[str, Any]) -> None:
+    vars(made).update(made_by=maker, arguments=arguments)
 
 
 def arguments_of(module: nn.Module) -> dict[str, Any]:
@@ -63,7 +63,7 @@ def make(maker: Callable[..., Any], /, **arguments: Any) -> Any:
         made = _MadeList(made)
     is_described = hasattr(made, "made_by") and _is_described(made)
     if isinstance(made, nn.Module | _MadeList) and not is_described:
-        vars(made).update(made_by=maker, arguments=arguments)
+        _remember(made, maker, arguments)
     return made
 
 

@@ -14,14 +14,14 @@ from detectron2.structures import Instances
 
 from aqfnet_d2.concurrency import batched, map_ahead
 from aqfnet_d2.deploy.runtimes import open_runtime
-from aqfnet_d2.deploy.scale import Window, ZoomChooser, is_large
+from aqfnet_d2.deploy.scale import ZoomChooser, is_large
 from aqfnet_d2.deploy.tiling import merge_tiles, tile_windows
 from aqfnet_d2.detections import Detections
 from aqfnet_d2.errors import InputError
 from aqfnet_d2.heap import release_holes
 from aqfnet_d2.modeling.postprocess import to_detections
 from aqfnet_d2.pictures import Frame, Image, open_frame
-from aqfnet_d2.pictures.frame import memory_weight
+from aqfnet_d2.pictures.frame import Window, memory_weight
 from aqfnet_d2.runtime.resize import resize_runs
 
 DEFAULT_THRESHOLD = 0.5

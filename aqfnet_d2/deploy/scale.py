@@ -13,6 +13,7 @@ import numpy as np
 
 from aqfnet_d2.detections import Detections
 from aqfnet_d2.pictures import Frame
+from aqfnet_d2.pictures.frame import Window
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +28,6 @@ _SOFT = 0.2  # A frame with less fine detail than this has been enlarged.
 _DOUBT_IF_SOFT = 0.25
 _SAMPLE_SIDE, _SAMPLE_ROWS = 3000, 64
 
-Window = tuple[int, int, int, int]
 Look = Callable[[Frame, Iterable[Window], float], Iterator[Detections]]
 
 
@@ -74,10 +74,10 @@ class ZoomChooser:
         scores = np.concatenate([found.scores for found in self.look(frame, windows, zoom)])
         seen = float((((scores - self.threshold).clip(0) / (1.001 - self.threshold)) ** 2).sum())
         evidence = seen * frame.size[0] * frame.size[1] / (len(windows) * height * width)
-        if is_whole or zoom == 1:
-            return (
-                evidence if is_whole else evidence * doubt
-            )  # An enlarged frame's many tiles add up to false evidence.
+        if is_whole:
+            return evidence
+        if zoom == 1:
+            return evidence * doubt  # An enlarged frame's many tiles add up to false evidence.
         return evidence * _BETWEEN if seen >= _LEAST_SEEN_BETWEEN else 0.0
 
     def _say(self, frame: Frame, zoom: float) -> None:

@@ -92,7 +92,6 @@ class Evaluate(HookBase):
         self.period = period
         self.metric = metric
         self.best_score: float | None = None
-        self.scores: dict[str, dict[str, float]] = {}
 
     def after_step(self) -> None:
         if self.trainer.is_due(self.period):
@@ -102,10 +101,10 @@ class Evaluate(HookBase):
         start, evaluation = time.perf_counter(), self.evaluate()
         if evaluation is None:
             return
-        self.scores = evaluation.scores
-        flat = {f"{group}/{name}": v for group, scores in self.scores.items() for name, v in scores.items()}
-        if self.metric.partition("/")[0] not in self.scores:
-            raise InputError(f"train.best_metric={self.metric}: this run has scores only for {', '.join(self.scores)}")
+        flat = {f"{group}/{name}": v for group, scores in evaluation.scores.items() for name, v in scores.items()}
+        if self.metric.partition("/")[0] not in evaluation.scores:
+            groups = ", ".join(evaluation.scores)
+            raise InputError(f"train.best_metric={self.metric}: this run has scores only for {groups}")
         self.trainer.storage.put_scalars(**flat, smoothing_hint=False)
         self.checkpoint = replace(self.checkpoint, threshold=flat["best_f1/threshold"])
         score = flat.get(self.metric, 0.0)  # Absent if the validation images have no such objects.
@@ -113,7 +112,7 @@ class Evaluate(HookBase):
             self.best_score = score
             self.folder.save(BEST, self.checkpoint)
         if is_last:
-            self.folder.save_scores(self.scores)
+            self.folder.save_scores(evaluation.scores)
             self.folder.save(FINAL, self.checkpoint)
         if isinstance(self.trainer.timetable, Deadline):
             self.trainer.timetable.expect_evaluation(time.perf_counter() - start)

@@ -29,10 +29,11 @@ class MuonWithAdamW(torch.optim.Optimizer):
         super().__init__(groups, {"betas": betas, "fused": True, "matrices": False})
         for group in self.param_groups:
             for p in group["params"]:
-                moments = {"exp_avg": torch.zeros_like(p), "exp_avg_sq": torch.zeros_like(p), "step": p.new_zeros(())}
-                self.state[p] = (
-                    {"momentum": _as_matrix(p).new_zeros(_as_matrix(p).shape)} if group["matrices"] else moments
-                )
+                if group["matrices"]:
+                    self.state[p] = {"momentum": p.new_zeros(_as_matrix(p).shape)}
+                else:
+                    moments = {name: torch.zeros_like(p) for name in ("exp_avg", "exp_avg_sq")}
+                    self.state[p] = moments | {"step": p.new_zeros(())}
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
