@@ -1,5 +1,7 @@
 """What our commands print: a plain log, and one line for an error that is the user's to fix."""
 
+import atexit
+import gc
 import importlib
 import logging
 import runpy
@@ -14,6 +16,7 @@ from aqfnet_d2.heap import keep_freed_memory
 
 _LOGGER = logging.getLogger("aqfnet_d2")
 _FORMAT = logging.Formatter("[%(asctime)s] %(message)s", "%H:%M:%S")
+_YOUNG_COLLECTIONS_TO_A_FULL_ONE = 500
 _KEPT: list[object] = []  # What --import made: a class is found only while something refers to it.
 
 
@@ -31,6 +34,9 @@ def take_over_process(level: int = logging.INFO, stream: str = "stdout") -> None
     if hasattr(handler.stream, "reconfigure"):
         handler.stream.reconfigure(errors="backslashreplace")  # For file names that are not UTF-8.
     keep_freed_memory()
+    # Walking the libraries' million objects, while they load and again at exit, takes a quarter of a short command.
+    gc.set_threshold(*gc.get_threshold()[:2], _YOUNG_COLLECTIONS_TO_A_FULL_ONE)
+    atexit.register(gc.freeze)
 
 
 def is_talking() -> bool:

@@ -19,19 +19,25 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as out:
         commands = {
             "import torch": ["-c", "import torch"],
+            "import Detectron2 and timm": ["-c", "import detectron2.modeling, timm"],
             "--help": [*aqfnet, "--help"],
             "a usage error": [*aqfnet, "predict"],
             "inspect": [*aqfnet, "inspect", args.data],
-            "predict, one image": [*aqfnet, "predict", *weights, args.image, "--out", f"{out}/predict"],
-            "eval": [*aqfnet, "eval", *weights, "--data", args.data, "--out", f"{out}/eval"],
-            "explain": [*aqfnet, "explain", *weights, args.image, "--out", f"{out}/explain"],
+            "predict, one image": [*aqfnet, "predict", *weights, args.image, "--out", "OUT"],
+            "eval": [*aqfnet, "eval", *weights, "--data", args.data, "--out", "OUT"],
+            "train, one step": [*aqfnet, "train", *weights, "--data", args.data, "--out", "OUT", "train.max_iter=1"],
+            "export": [*aqfnet, "export", *weights, "--out", "OUT.onnx"],
+            "explain": [*aqfnet, "explain", *weights, args.image, "--out", "OUT"],
         }
         print("| Command | Median, s |\n|---|--:|")
         for title, words in commands.items():
             seconds = []
-            for _ in range(args.repeats):
+            for repeat in range(args.repeats):
+                command = [
+                    f"{out}/{title}{repeat}{word[3:]}" if word in ("OUT", "OUT.onnx") else word for word in words
+                ]
                 start = time.perf_counter()
-                subprocess.run([sys.executable, *words], capture_output=True, check=title != "a usage error")
+                subprocess.run([sys.executable, *command], capture_output=True, check=title != "a usage error")
                 seconds.append(time.perf_counter() - start)
             print(f"| {title} | {statistics.median(seconds):.2f} |", flush=True)
 

@@ -3,9 +3,9 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import scipy  # Loads `optimize` on first use, which prediction is then spared.
 import torch
 import torch.nn.functional as F
-from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 
 from aqfnet_d2.components import component
@@ -62,7 +62,7 @@ class HungarianMatcher(nn.Module):
         def solve(image: int) -> None:
             start = ends[image] - targets.counts[image]
             for output, cost in enumerate(costs[:, start : ends[image], : query_counts[image]]):
-                objects, queries = linear_sum_assignment(cost)
+                objects, queries = scipy.optimize.linear_sum_assignment(cost)
                 is_near = cost[objects, queries] != _TOO_FAR
                 matches[output, image, queries[is_near]] = start + objects[is_near]
 
