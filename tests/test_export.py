@@ -5,8 +5,19 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from conftest import AWKWARD_NAMES
-from helpers import ROOT, error_of, random_images, random_picture, rows_of, set_distance, stirred, tiny_model
+from conftest import AWKWARD_NAMES, save_model
+from helpers import (
+    QUICK_CONFIG,
+    ROOT,
+    TINY_CONFIG,
+    error_of,
+    random_images,
+    random_picture,
+    rows_of,
+    set_distance,
+    stirred,
+    tiny_model,
+)
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 import aqfnet_d2
@@ -14,6 +25,8 @@ from aqfnet_d2 import InputError, Predictor
 from aqfnet_d2.checkpoint import Checkpoint, write_checkpoint
 from aqfnet_d2.cli import main
 from aqfnet_d2.components import describe
+from aqfnet_d2.deploy.export import TOLERANCE, _difference
+from aqfnet_d2.runtime.hardware import pick_dtype
 
 
 @pytest.fixture(scope="module")
@@ -100,3 +113,25 @@ def test_a_missing_extra_says_how_to_install_it(exported, monkeypatch):
     monkeypatch.setitem(sys.modules, "openvino", None)
     with pytest.raises(InputError, match=r"pip install \"\.\[openvino\]\""):
         Predictor(exported, runtime="openvino")
+
+
+@pytest.mark.skipif(pick_dtype("auto", torch.device("cpu")) != torch.bfloat16, reason="this CPU has no bf16")
+@pytest.mark.parametrize("config", [TINY_CONFIG, QUICK_CONFIG])
+def test_openvino_keeps_coordinates_out_of_bf16(config, tmp_path):
+    wide = ["model.decoder.hidden=512", "model.decoder.layers=1", "model.native_scale=null", "model.input_size=640"]
+    model = tiny_model(*wide, "model.num_queries=32", config=config)
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1.0
+    model.detector.train()(random_images(2, 128, 128))
+    save_model(model, tmp_path / "m.pth")
+    # A fresh model's boxes lie on the centres of cells, which bf16 would miss by up to a pixel.
+    boxes = Predictor(tmp_path / "m.pth", 0, runtime="openvino")(random_picture(640, 640))["instances"].pred_boxes
+    whole = boxes[((boxes.tensor > 0) & (boxes.tensor < 640)).all(1)]
+    assert len(whole) >= 4 and ((whole.get_centers() + 2) % 4 - 2).abs().max() < 0.02
+
+
+def test_the_export_check_allows_only_the_spare_queries_that_it_is_given(weights):
+    rows = Predictor(weights).runtime.run(random_images(2))
+    miscounted = rows._replace(counts=rows.counts + 1)
+    assert _difference(rows, miscounted, 0) > TOLERANCE > _difference(rows, miscounted, 1)

@@ -13,6 +13,7 @@ from aqfnet_d2.modeling.adaptive.pki import BoxBlur, MultiKernelConv
 from aqfnet_d2.modeling.cost import measure_cost
 from aqfnet_d2.modeling.decoder.query_selection import make_anchors
 from aqfnet_d2.modeling.depthwise import DepthwiseConv
+from aqfnet_d2.modeling.encoder.fqsa import _pool_short_side
 from aqfnet_d2.modeling.layers import attend, fuse
 
 
@@ -47,7 +48,7 @@ def test_an_image_gets_its_own_query_count_and_the_same_result_in_any_batch(mode
         assert len(set(together.active.sum(1).tolist())) > 1
         for index, active in enumerate(together.active):
             # Alone, with no padding and no mask at all.
-            proposals = model.detector.propose(model.detector.encode(images[[index]]))
+            proposals = model.detector.propose(images[[index]])
             alone = model.detector.refine(proposals.first(int(active.sum()))).ordinary
             expected = torch.cat([alone.logits.sigmoid(), alone.boxes], -1)[0, 0]
             assert (
@@ -165,3 +166,11 @@ def test_a_hook_added_after_the_first_evaluation_fires():
         model(inputs)
     model(inputs)
     assert seen == [1]
+
+
+@pytest.mark.parametrize("height, width, side", [(20, 20, 16), (8, 8, 16), (16, 27, 11), (37, 23, 4), (2, 3, 6)])
+def test_fqsa_pools_as_adaptive_average_pooling_does(height, width, side):
+    x = torch.randn(2, 5, height, width, generator=torch.Generator().manual_seed(0))
+    pooled = _pool_short_side(x, side)
+    assert min(pooled.shape[2:]) == side
+    torch.testing.assert_close(pooled, torch.nn.functional.adaptive_avg_pool2d(x, pooled.shape[2:]))

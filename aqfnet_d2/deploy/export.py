@@ -18,10 +18,11 @@ from aqfnet_d2.checkpoint import read_weights
 from aqfnet_d2.checkpoint.loading import load_model
 from aqfnet_d2.deploy.extras import import_extra
 from aqfnet_d2.deploy.model_card import ENCODED_PREFIX, METADATA_KEY, ModelCard
-from aqfnet_d2.deploy.on_openvino import EncoderHalf, as_encoded
+from aqfnet_d2.deploy.on_openvino import EncoderHalf, as_proposals
 from aqfnet_d2.deploy.runtimes import open_onnx
 from aqfnet_d2.errors import InputError
 from aqfnet_d2.files import replacing
+from aqfnet_d2.modeling import PeakDecoder
 from aqfnet_d2.modeling.detector import Detector
 from aqfnet_d2.modeling.fused import BoxFinder, fused_copy
 from aqfnet_d2.modeling.postprocess import best_classes
@@ -42,7 +43,7 @@ class _FromPixels(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         encoded = self.encoder(images)
-        return *self.network.decode(as_encoded(encoded)), *encoded
+        return *self.network.decode(as_proposals(encoded)), *encoded
 
 
 def export_onnx(weights: str | Path, out: str | Path, input_size: int | tuple[int, int] | None = None) -> float:
@@ -83,9 +84,10 @@ def export_onnx(weights: str | Path, out: str | Path, input_size: int | tuple[in
     with tempfile.TemporaryDirectory() as folder:
         (trial := Path(folder) / out.name).write_bytes(content)
         run = open_onnx(trial, "onnxruntime", "cpu", None).run
+    spare = int(isinstance(model.detector.decoder, PeakDecoder))  # A peak may lie on the line.
     with torch.no_grad():
         batches = (images[:1].permute(0, 3, 1, 2), images.permute(0, 3, 1, 2))
-        difference = max(_difference(network.network(b), run(b)) for b in batches)
+        difference = max(_difference(network.network(b), run(b), spare) for b in batches)
     if not difference <= TOLERANCE:
         raise InputError(f"{weights}: the export differs from PyTorch by {difference:.2g}, so {out} was not written")
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -113,9 +115,9 @@ def _test_images(size: tuple[int, int]) -> Tensor:
     return torch.from_numpy(np.stack([cv2.resize(image, size[::-1]) for image in coarse]))
 
 
-def _difference(expected: RankedBoxes, actual: RankedBoxes) -> float:
+def _difference(expected: RankedBoxes, actual: RankedBoxes, spare_queries: int) -> float:
     """Rows are compared as sets, and by their 90th percentile: a near-tie may swap a few queries for others."""
-    if (expected.counts - actual.counts).abs().max() > 1:  # A peak may lie on the line.
+    if (expected.counts - actual.counts).abs().max() > spare_queries:
         return float("inf")
     rows = [torch.cat([d.boxes, d.scores[..., None], d.classes[..., None]], -1) for d in (expected, actual)]
     return float(torch.cdist(rows[0], rows[1], p=float("inf")).amin(2).quantile(0.9, 1).max())

@@ -1,7 +1,8 @@
 """A model on OpenVINO, from an ONNX file or straight from PyTorch.
 
-It runs as two models, since OpenVINO takes one precision for each: bf16 in the decoder would move tiny boxes enough
-to cost AP.
+It runs as two models, since OpenVINO takes one precision for each. The first, up to the proposals, is in bf16, except
+for what follows its last matrix products, such as their boxes. The second is in fp32, except for its large products:
+coordinates in bf16 would move tiny boxes enough to cost AP.
 """
 
 import warnings
@@ -12,26 +13,31 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from aqfnet_d2.deploy import rewrites
 from aqfnet_d2.deploy.extras import import_extra
 from aqfnet_d2.deploy.model_card import ENCODED_PREFIX
 from aqfnet_d2.modeling.fused import BoxFinder
-from aqfnet_d2.modeling.structures import Encoded, RankedBoxes
+from aqfnet_d2.modeling.structures import Proposals, RankedBoxes
 from aqfnet_d2.runtime.hardware import pick_dtype
 
-_QUERY_STEPS = 16  # OpenVINO compiles and keeps kernels for each number of queries that it meets.
-_HINTS = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
+_BUCKETS = 16  # OpenVINO compiles and keeps kernels for each number of queries that it meets.
+_TYPES = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
 
 
 class OpenVINOModel:
     """uint8 RGB images (B, 3, H, W) to `RankedBoxes`. Each caller gets infer requests of its own."""
 
     def __init__(self, encoder: Any, decoder: Any, precision: str | None) -> None:
-        core = import_extra("openvino", "openvino").Core()
-        hints = _HINTS[pick_dtype(precision or "auto", torch.device("cpu"))], "f32"
+        library = import_extra("openvino", "openvino")
+        kind = getattr(library.Type, _TYPES[pick_dtype(precision or "auto", torch.device("cpu"))])
+        rewrites.drop_pooling_indices(encoder)
+        if kind == library.Type.bf16:
+            encoder, decoder = rewrites.hand_over_maps_in_bf16(encoder, decoder)
+            rewrites.multiply_in_bf16(decoder)
         # Pinned threads would fight with those that decode the next frames.
         self._halves = [
-            core.compile_model(half, "CPU", {"INFERENCE_PRECISION_HINT": hint, "ENABLE_CPU_PINNING": False})
-            for half, hint in zip((encoder, decoder), hints, strict=True)
+            library.Core().compile_model(half, "CPU", {"INFERENCE_PRECISION_HINT": hint, "ENABLE_CPU_PINNING": False})
+            for half, hint in ((encoder, kind), (decoder, library.Type.dynamic))
         ]
         self._idle: SimpleQueue[list[Any]] = SimpleQueue()
 
@@ -42,8 +48,8 @@ class OpenVINOModel:
             encoder, decoder = (half.create_infer_request() for half in self._halves)
         results = []
         for image in images.permute(0, 2, 3, 1).contiguous().numpy()[:, None]:
-            encoded = encoder.infer(image, share_inputs=True, share_outputs=True)
-            results.append(decoder.infer(list(encoded.values()), share_inputs=True).to_tuple())
+            encoder.infer(image, share_inputs=True, share_outputs=True)
+            results.append(decoder.infer(encoder.output_tensors, share_inputs=True).to_tuple())
         self._idle.put([encoder, decoder])
         return RankedBoxes(*(torch.from_numpy(np.concatenate(field)) for field in zip(*results, strict=True)))
 
@@ -54,7 +60,7 @@ def from_onnx(model: Any, precision: str | None) -> OpenVINOModel:
     model.reshape([1, *(side.get_length() for side in model.input().partial_shape[1:])])
     ports = (port for node in model.get_ordered_ops() for port in node.outputs())
     seam = [port for port in ports if any(name.startswith(ENCODED_PREFIX) for name in port.get_names())]
-    _make_shapes_constant(library, model)
+    rewrites.make_shapes_constant(model)
     consumers = [port.get_target_inputs() for port in seam]
     encoder = library.Model(seam, model.get_parameters()).clone()
     inputs = [library.op.Parameter(port.get_element_type(), port.get_partial_shape()) for port in seam]
@@ -62,15 +68,6 @@ def from_onnx(model: Any, precision: str | None) -> OpenVINOModel:
         for target in targets:
             target.replace_source_output(parameter.output(0))
     return OpenVINOModel(encoder, library.Model(model.get_results(), inputs), precision)
-
-
-def _make_shapes_constant(library: Any, model: Any) -> None:
-    """The decoder asks the encoder's tensors for the batch size, which would tie it to them."""
-    for node in model.get_ordered_ops():
-        if node.get_type_name() == "ShapeOf" and (shape := node.input(0).get_partial_shape()).is_static:
-            constant = library.opset13.constant(list(shape.to_shape()), node.get_element_type())
-            for target in node.output(0).get_target_inputs():
-                target.replace_source_output(constant.output(0))
 
 
 def from_pytorch(finder: BoxFinder, size: tuple[int, int], precision: str | None) -> OpenVINOModel:
@@ -86,15 +83,15 @@ def from_pytorch(finder: BoxFinder, size: tuple[int, int], precision: str | None
 
 
 class EncoderHalf(nn.Module):
-    """uint8 (B, H, W, 3) to the levels, and then CCM's logits if it has them."""
+    """uint8 (B, H, W, 3) to `Proposals`, as a flat tuple."""
 
     def __init__(self, finder: BoxFinder) -> None:
         super().__init__()
-        self.detector = finder.detector
+        self.finder = finder
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        features, level_logits = self.detector.encode(images.float().permute(0, 3, 1, 2))
-        return *features, *([] if level_logits is None else [level_logits])
+        features, *fields = self.finder.propose(images.float().permute(0, 3, 1, 2))
+        return *features, *(field for field in fields if isinstance(field, Tensor))
 
 
 class _DecoderHalf(nn.Module):
@@ -103,9 +100,10 @@ class _DecoderHalf(nn.Module):
         self.finder = finder
 
     def forward(self, *encoded: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.finder.decode(as_encoded(encoded), _QUERY_STEPS))
+        return tuple(self.finder.decode(as_proposals(encoded), _BUCKETS))
 
 
-def as_encoded(tensors: tuple[Tensor, ...]) -> Encoded:
+def as_proposals(tensors: tuple[Tensor, ...]) -> Proposals:
     features = [tensor for tensor in tensors if tensor.ndim == 4]
-    return Encoded(features, tensors[-1] if len(features) < len(tensors) else None)
+    fields: tuple[Any, ...] = tensors[len(features) :]
+    return Proposals(features, *fields)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from fvcore.nn import FlopCountAnalysis
 
+from aqfnet_d2.modeling.encoder.fusion import FusionBlock
 from aqfnet_d2.modeling.layers import fuse
 from aqfnet_d2.modeling.meta_arch import AQFNet
 
@@ -17,11 +18,11 @@ class Cost(NamedTuple):
 
 
 def measure_cost(model: AQFNet) -> Cost:
-    """At the model's input size and its smallest query budget, with the neck fused. FLOPs are twice fvcore's."""
+    """At its input size and smallest query budget, with the neck fused as D-FINE's is. FLOPs are twice fvcore's."""
     detector = copy.deepcopy(model.detector).cpu().eval().requires_grad_(False)
     for name, child in detector.backbone.named_children():
         if name != "bottom_up":
-            setattr(detector.backbone, name, fuse(child))
+            setattr(detector.backbone, name, fuse(child, but=(FusionBlock,)))
     if detector.adaptive is not None:
         detector.num_queries = int(detector.adaptive.budgets.min())
     analysis = FlopCountAnalysis(_TensorsOnly(detector), torch.zeros(1, 3, *model.input_size))

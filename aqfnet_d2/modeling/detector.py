@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from aqfnet_d2.modeling.adaptive import AdaptiveQueries
 from aqfnet_d2.modeling.decoder import Decoder, PeakDecoder
-from aqfnet_d2.modeling.structures import Encoded, Extent, NoisedQueries, Outputs, Proposals
+from aqfnet_d2.modeling.structures import Extent, NoisedQueries, Outputs, Proposals
 
 _MOST_QUERIES = 3000  # For frames much larger than a crop. Attention between queries grows as their square.
 
@@ -46,23 +46,20 @@ class Detector(nn.Module):
             self.register_buffer(name, torch.tensor(list(values), dtype=torch.float32).view(3, 1, 1), persistent=False)
 
     def forward(self, images: Tensor, noised: NoisedQueries | None = None) -> Outputs:
-        return self.refine(self.propose(self.encode(images)), noised)
+        return self.refine(self.propose(images), noised)
 
-    def encode(self, images: Tensor) -> Encoded:
-        """The backbone and the neck, then CCM and CGFE."""
-        pixels = ((images - self.pixel_mean) / self.pixel_std).contiguous(memory_format=torch.channels_last)
-        features = list(self.backbone(pixels).values())
-        return Encoded(features, None) if self.adaptive is None else Encoded(*self.adaptive(features))
+    def propose(self, images: Tensor) -> Proposals:
+        """The backbone, the neck, CCM and CGFE; then the best places for queries, and how many each image gets."""
+        features = list(self.backbone(self._normalised(images)).values())
+        features, level_logits = (features, None) if self.adaptive is None else self.adaptive(features)
 
-    def propose(self, encoded: Encoded) -> Proposals:
-        """The best places for queries, and how many of them each image gets."""
-        area = self.area(*self._input_size(encoded.features))
+        area = self.area(*self._input_size(features))
         budget = min(math.ceil(self.num_queries * area), max(self.num_queries, _MOST_QUERIES))
-        proposals = self.decoder.propose(encoded.features, budget, self.extent(*self._input_size(encoded.features)))
-        if self.adaptive is None or encoded.level_logits is None:
+        proposals = self.decoder.propose(features, budget, self.extent(*self._input_size(features)))
+        if self.adaptive is None or level_logits is None:
             return proposals
-        counts = (self.adaptive.query_counts(encoded.level_logits) * area).long()
-        return proposals._replace(counts=torch.minimum(counts, proposals.counts), level_logits=encoded.level_logits)
+        counts = (self.adaptive.query_counts(level_logits) * area).long()
+        return proposals._replace(counts=torch.minimum(counts, proposals.counts), level_logits=level_logits)
 
     def refine(self, proposals: Proposals, noised: NoisedQueries | None = None) -> Outputs:
         ordinary, denoised = self.decoder(proposals, noised, self.extent(*self._input_size(proposals.features)))
@@ -74,6 +71,12 @@ class Detector(nn.Module):
     def area(self, height: int, width: int) -> float:
         """The factor on the query budget. CCM averages its map, so its level is a count for one crop's area."""
         return max(1.0, math.prod(self.extent(height, width)))
+
+    def _normalised(self, images: Tensor) -> Tensor:
+        """Channels-last. The arithmetic runs along whole rows of pixels, which is quicker than three at a time."""
+        mean, std = (values.flatten().repeat(int(images.shape[3])) for values in (self.pixel_mean, self.pixel_std))
+        rows = (images.permute(0, 2, 3, 1).flatten(2) - mean) / std
+        return rows.unflatten(2, (-1, 3)).permute(0, 3, 1, 2)
 
     def _input_size(self, features: list[Tensor]) -> tuple[int, int]:
         return int(features[0].shape[2]) * self.stride, int(features[0].shape[3]) * self.stride

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from aqfnet_d2.modeling.detector import Detector
 from aqfnet_d2.modeling.layers import fuse
-from aqfnet_d2.modeling.structures import Encoded, Outputs, Proposals, RankedBoxes
+from aqfnet_d2.modeling.structures import Outputs, Proposals, RankedBoxes
 from aqfnet_d2.runtime import private
+from aqfnet_d2.runtime.inference import bucketed
 
 Select = Callable[[Outputs, int], RankedBoxes]
 
@@ -36,19 +37,16 @@ class BoxFinder(nn.Module):
         self.training = False
 
     def forward(self, images: Tensor) -> RankedBoxes:
-        return self.decode(self.detector.encode(images))
+        return self.decode(self.propose(images))
 
-    def decode(self, encoded: Encoded, steps: int | None = None) -> RankedBoxes:
-        """With the query count as a value, which an exported graph then computes for each batch.
-
-        With `steps`, the count is rounded up to one of that many, and the spare queries are masked.
-        """
-        proposals = self.detector.propose(encoded)
-        queries: Any = proposals.counts.max() if self.detector.counts_vary else proposals.budget()
-        if self.detector.counts_vary and steps:
-            step = -(-int(proposals.budget()) // steps)
-            queries = ((queries + step - 1) // step * step).clamp(max=int(proposals.budget()))
-        if self.detector.counts_vary and torch.compiler.is_exporting():
+    def decode(self, proposals: Proposals, buckets: int | None = None) -> RankedBoxes:
+        """`finish`, with the query count as a value, which an exported graph then computes for each batch."""
+        if not self.detector.counts_vary:
+            return self.finish(proposals.budget(), proposals)
+        queries: Any = proposals.counts.max()
+        if buckets:
+            queries = bucketed(queries, int(proposals.budget()), buckets)
+        if torch.compiler.is_exporting():
             queries = queries.item()
             private.promise(queries >= 2)
             private.promise(queries <= proposals.budget())
@@ -56,7 +54,7 @@ class BoxFinder(nn.Module):
 
     def propose(self, images: Tensor) -> Proposals:
         with self._precision(images):
-            return self.detector.propose(self.detector.encode(images))
+            return self.detector.propose(images)
 
     def finish(self, queries: int, proposed: Proposals) -> RankedBoxes:
         with self._precision(proposed.boxes):

@@ -15,11 +15,11 @@ class Fusable(nn.Module):
         raise NotImplementedError
 
 
-def fuse(module: nn.Module) -> nn.Module:
+def fuse(module: nn.Module, but: tuple[type, ...] = ()) -> nn.Module:
     """Rewrite a module that is in evaluation mode into its cheapest form. The original is used up."""
     for name, child in module.named_children():
-        setattr(module, name, fuse(child))
-    return module.fused().eval() if isinstance(module, Fusable) else module
+        setattr(module, name, fuse(child, but))
+    return module.fused().eval() if isinstance(module, Fusable) and not isinstance(module, but) else module
 
 
 class _ChannelsLastGradient(torch.autograd.Function):
@@ -116,6 +116,11 @@ class SelfAttention(nn.Module):
     def forward(self, x: Tensor, position: Tensor, mask: Tensor | None = None) -> Tensor:
         placed = x + position
         return self.out_proj(attend(self.q_proj(placed), self.k_proj(placed), self.v_proj(x), self.heads, mask))
+
+
+def enlarged_to(level: Tensor, x: Tensor) -> Tensor:
+    """x, doubled if it is the coarser map. CUDA's autocast upsamples in fp32, which would double its bytes too."""
+    return x if int(x.shape[2]) == int(level.shape[2]) else F.interpolate(x, scale_factor=2.0).to(level.dtype)
 
 
 def to_tokens(x: Tensor) -> Tensor:

@@ -36,11 +36,6 @@ class NoisedQueries(NamedTuple):
     groups: Tensor  # (B, Q); from 1, and -1 for padding
 
 
-class Encoded(NamedTuple):
-    features: list[Tensor]  # (B, C, H, W) for each level
-    level_logits: Tensor | None  # (B, levels), from CCM
-
-
 class HeatMap(NamedTuple):
     logits: Tensor  # (B, H, W, C)
     boxes: Tensor  # (B, H·W, 4)

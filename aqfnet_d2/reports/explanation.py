@@ -52,7 +52,7 @@ class Explainer:
                         lambda _, __, made: densities.append(made[0][0].mean(0))
                     )
                 )
-            proposals = detector.propose(detector.encode(images))
+            proposals = detector.propose(images)
         p3, count = proposals.features[0], int(proposals.counts[0])
         if isinstance(detector.decoder, PeakDecoder):
             heat = detector.decoder.selection.class_head(to_tokens(detector.decoder.selection.block(p3)))

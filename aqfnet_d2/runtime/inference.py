@@ -28,6 +28,12 @@ class Staged(Protocol):
         """A named tuple of tensors, with `scores`, from the first `queries` proposals."""
 
 
+def bucketed(queries: Tensor, budget: int, buckets: int) -> Tensor:
+    """A query count rounded up to one of `buckets` sizes. The spare queries are masked."""
+    size = math.ceil(budget / buckets)
+    return ((queries + size - 1) // size * size).clamp(max=budget)
+
+
 def score_gap(scores: Tensor, expected: Tensor) -> float:
     """As a share of the expected ones. Both are sorted, so near-ties that swap places do not count."""
     return float((scores - expected).abs().sum() / expected.sum().clamp(min=1e-9))
@@ -94,8 +100,7 @@ class InferenceRunner:
         if spare:
             images = torch.cat([images, images[:spare]])
         proposed = self._stage(images.shape, self.network.propose)(images)
-        bucket = math.ceil(proposed.budget() / _BUCKETS)
-        queries = min(proposed.budget(), math.ceil(int(proposed.counts.max()) / bucket) * bucket)
+        queries = int(bucketed(proposed.counts.max().cpu(), proposed.budget(), _BUCKETS))
         result: Sequence[Tensor] = self._stage((images.shape, queries), partial(self.network.finish, queries))(proposed)
         return result._make(field[:count].clone() for field in result)  # type: ignore[attr-defined]
 

@@ -39,11 +39,13 @@ class DeformableAttention(nn.Module):
 
     def forward(self, queries: Tensor, boxes: Tensor, values: list[Tensor]) -> Tensor:
         """Queries (B, Q, C), their boxes (B, Q, 4) and the levels from `split_heads` to (B, Q, C)."""
-        offsets = self.sampling_offsets(queries).unflatten(2, (self.heads, -1, 2)) * self.offset_scale
-        places = boxes[:, :, None, None, :2] + offsets * boxes[:, :, None, None, 2:]
-        weights = self.attention_weights(queries).float().unflatten(2, (self.heads, -1)).softmax(-1)
+        # With queries last, the arithmetic runs along whole rows rather than pairs.
+        offsets = self.sampling_offsets(queries).unflatten(2, (self.heads, -1, 2)).permute(0, 2, 3, 1, 4).flatten(3)
+        centres, sides = (half.flatten(1)[:, None, None] for half in (2 * boxes[..., :2] - 1, 2 * boxes[..., 2:]))
+        grids = centres + offsets * (self.offset_scale * sides)
+        grids = grids.flatten(0, 1).unflatten(2, (-1, 2))  # (B·heads, points, Q, 2)
 
-        grids = (2 * places - 1).permute(0, 2, 3, 1, 4).flatten(0, 1)  # (B·heads, points, Q, 2)
+        weights = self.attention_weights(queries).float().unflatten(2, (self.heads, -1)).softmax(-1)
         weights = weights.permute(0, 2, 3, 1).flatten(0, 1)[:, None].contiguous()  # (B·heads, 1, points, Q)
         levels = zip(values, grids.split(self.points, 1), weights.split(self.points, 2), strict=True)
         read = [(F.grid_sample(value, grid, align_corners=False) * weight).sum(2) for value, grid, weight in levels]

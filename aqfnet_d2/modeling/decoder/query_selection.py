@@ -49,10 +49,14 @@ class QuerySelection(nn.Module):
 
         # Only the chosen tokens get a gradient, so the rest are scored outside autograd.
         with torch.no_grad():
-            scores = self.class_head(self._content(tokens, inside)).amax(-1)
+            scores = torch.where(inside[:, 0], self._score(tokens), self._score(tokens.new_zeros(1, tokens.shape[2])))
             chosen = scores.topk(min(count, len(anchors))).indices
-        content = self._content(tokens.gather(1, chosen[..., None].expand(-1, -1, tokens.shape[2])), inside[chosen])
+        tokens = tokens.gather(1, chosen[..., None].expand(-1, -1, tokens.shape[2]))
+        content = self._content(tokens * inside[chosen].to(tokens.dtype))  # A token on the border counts as zeros.
         return content, self.class_head(content).float(), (self.box_head(content) + anchor_logits[chosen]).sigmoid()
 
-    def _content(self, tokens: Tensor, inside: Tensor) -> Tensor:
-        return self.norm(self.projection(tokens * inside.to(tokens.dtype)))
+    def _content(self, tokens: Tensor) -> Tensor:
+        return self.norm(self.projection(tokens))
+
+    def _score(self, tokens: Tensor) -> Tensor:
+        return self.class_head(self._content(tokens)).amax(-1)

@@ -42,6 +42,15 @@ class FQSA(nn.Module):
 
 
 def _pool_short_side(x: Tensor, side: int) -> Tensor:
+    """Adaptive average pooling, as two matrix products: runtimes have only slow kernels for it."""
     height, width = int(x.shape[2]), int(x.shape[3])
-    scale = side / min(height, width)
-    return F.adaptive_avg_pool2d(x, (round(height * scale), round(width * scale)))
+    down, across = (_averaging(cells, round(cells * side / min(height, width)), x) for cells in (height, width))
+    rows = down @ x.permute(0, 2, 3, 1).flatten(2)
+    return (across @ rows.unflatten(2, (width, -1))).permute(0, 3, 1, 2)
+
+
+def _averaging(cells: int, pools: int, like: Tensor) -> Tensor:
+    """(pools, cells): each row averages the cells that its pool touches."""
+    pool, cell = torch.arange(pools, device=like.device)[:, None], torch.arange(cells, device=like.device)
+    touches = ((cell + 1) * pools > pool * cells) & (cell * pools < (pool + 1) * cells)
+    return (touches / touches.sum(1, keepdim=True)).to(like.dtype)

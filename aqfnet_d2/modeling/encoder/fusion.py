@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from aqfnet_d2.modeling.layers import ConvNorm, Fusable, channels_last_gradient
+from aqfnet_d2.modeling.layers import ConvNorm, Fusable, channels_last_gradient, enlarged_to
 
 
 class RepConv(Fusable):
@@ -38,8 +38,8 @@ class CSPStage(nn.Module):
         return self.exit(self.blocks(self.entry(x)) + self.bypass(x))
 
 
-class FusionBlock(nn.Module):
-    """Two maps of C channels and equal size to one."""
+class FusionBlock(Fusable):
+    """A level and a neighbouring one, of C channels each, to one map. A smaller neighbour is enlarged."""
 
     def __init__(self, channels: int, hidden: int, depth: int) -> None:
         super().__init__()
@@ -48,8 +48,36 @@ class FusionBlock(nn.Module):
         self.second = CSPStage(hidden, hidden, depth)
         self.exit = ConvNorm(2 * channels + 2 * hidden, channels)
 
-    def forward(self, resized: Tensor, level: Tensor) -> Tensor:
-        halves = self.entry(torch.cat([resized, level], 1))
+    def forward(self, neighbour: Tensor, level: Tensor) -> Tensor:
+        halves = self.entry(torch.cat([enlarged_to(level, neighbour), level], 1))
         second_half = channels_last_gradient(halves).chunk(2, 1)[1]
         first = self.first(second_half.contiguous(memory_format=torch.channels_last))
         return self.exit(torch.cat([halves, first, self.second(first)], 1))
+
+    def fused(self) -> nn.Module:
+        return _FusedFusionBlock(self)
+
+
+class _FusedFusionBlock(nn.Module):
+    """The entry is cut into quarters. No map is then joined or split for it, and it meets a neighbour still small."""
+
+    def __init__(self, block: FusionBlock) -> None:
+        super().__init__()
+        self.first, self.second, self.exit = block.first, block.second, block.exit
+        halves = [block.entry.get_parameter(f"0.{name}").detach().chunk(2) for name in ("weight", "bias")]
+        self.of_neighbour = nn.ModuleList(_pointwise(weight.chunk(2, 1)[0], None) for weight in halves[0])
+        self.of_level = nn.ModuleList(_pointwise(w.chunk(2, 1)[1], bias) for w, bias in zip(*halves, strict=True))
+
+    def forward(self, neighbour: Tensor, level: Tensor) -> Tensor:
+        halves = [
+            F.silu(of_level(level) + enlarged_to(level, of_neighbour(neighbour)))
+            for of_level, of_neighbour in zip(self.of_level, self.of_neighbour, strict=True)
+        ]
+        first = self.first(halves[1])
+        return self.exit(torch.cat([*halves, first, self.second(first)], 1))
+
+
+def _pointwise(weight: Tensor, bias: Tensor | None) -> nn.Conv2d:
+    conv = nn.Conv2d(weight.shape[1], weight.shape[0], 1, device="meta")
+    conv.weight, conv.bias = nn.Parameter(weight.clone()), None if bias is None else nn.Parameter(bias.clone())
+    return conv

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import torch.nn.functional as F
 from detectron2.modeling import Backbone
 from torch import Tensor, nn
 
@@ -55,8 +54,7 @@ class HybridEncoder(Pyramid):
         uppers = []
         for lateral, fuse in zip(self.laterals, self.top_down, strict=True):
             uppers.append(lateral(x))
-            # CUDA's autocast upsamples in fp32, which would double the size of the largest maps.
-            x = fuse(F.interpolate(uppers[-1], scale_factor=2.0).to(uppers[-1].dtype), levels.pop())
+            x = fuse(uppers[-1], levels.pop())
 
         pyramid = [x]
         for downsample, fuse in zip(self.downsamples, self.back_up, strict=True):

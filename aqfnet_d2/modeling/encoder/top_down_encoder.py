@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-import torch.nn.functional as F
 from detectron2.modeling import Backbone
 from torch import Tensor, nn
 
 from aqfnet_d2.components import component
 from aqfnet_d2.modeling.encoder.pyramid import Pyramid
-from aqfnet_d2.modeling.layers import ConvNorm
+from aqfnet_d2.modeling.layers import ConvNorm, enlarged_to
 
 
 @component
@@ -33,7 +32,7 @@ class TopDownEncoder(Pyramid):
         pyramid: list[Tensor] = []
         for level, block in zip(reversed(levels), self.blocks, strict=True):
             if pyramid:
-                level = level + F.interpolate(pyramid[0], scale_factor=2.0).to(level.dtype)
+                level = level + enlarged_to(level, pyramid[0])
             pyramid.insert(0, block(level))
         return pyramid
 
