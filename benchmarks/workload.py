@@ -18,7 +18,7 @@ from aqfnet_d2.datasets.catalog import load_split
 from aqfnet_d2.datasets.records import Record, Split
 from aqfnet_d2.deploy.export import export_onnx
 from aqfnet_d2.detections import Detections
-from aqfnet_d2.engine.config import common_config
+from aqfnet_d2.engine.config import apply_overrides, common_config
 from aqfnet_d2.modeling import PeakDecoder
 from aqfnet_d2.modeling.boxes import from_corners
 from aqfnet_d2.modeling.structures import Targets
@@ -89,16 +89,17 @@ class Workload:
             found.append(Detections(boxes, np.sort(rng.random(400))[::-1], record.classes[rows]))
         return records, found
 
-    def weights(self, model: str) -> Path:
-        path = self.scratch / f"{model}.pth"
+    def weights(self, model: str, *overrides: str) -> Path:
+        path = self.scratch / f"{' '.join([model, *overrides])}.pth"
         if not path.exists():
             torch.manual_seed(0)
-            network = instantiate(common_config("models")[model])
+            cfg = common_config("recipe")
+            cfg.model = common_config("models")[model]
+            network = instantiate(apply_overrides(cfg, overrides).model)
             if isinstance(network.detector.decoder, PeakDecoder):  # Every query is used: the dearest case.
                 torch.nn.init.zeros_(network.detector.decoder.selection.class_head.bias)
-            for _ in range(
-                30 if self.side > 128 else 3
-            ):  # With their first statistics, BatchNorms let all features fade to the same value.
+            # With their first statistics, BatchNorms let all features fade to the same value.
+            for _ in range(30 if self.side > 128 else 3):
                 with torch.no_grad():
                     network.detector.train()(self.images(2, 128).cpu())
             write_checkpoint(Checkpoint(describe(network), network.state_dict(), frame_size=[self.side] * 2), path)
