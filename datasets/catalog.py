@@ -69,8 +69,8 @@ def load_as_given(train: str | Path, val: str | Path | None) -> tuple[Split, Spl
 
 def _kept_apart(train: Split, val: Split) -> tuple[Split, Split]:
     """Takes the copies of val's images out of train. If that is all of train, a part of it is held out instead."""
-    in_train = train.fingerprints()
-    shared = np.isin(in_train, val.fingerprints())
+    in_train = train.fingerprints
+    shared = np.isin(in_train, val.fingerprints)
     if shared.all() and len(set(in_train)) > 1:
         logger.warning(f"Every image of {train.name} is in {val.name} too, so a part of it is held out instead.")
         return hold_out(train)

@@ -28,7 +28,7 @@ def hold_out(split: Split) -> tuple[Split, Split]:
     """Train and val. Files with identical content go to one side, since a copy in train would flatter the score."""
     names = [Path(record.file_name) for record in split.records]
     order = np.array(sorted(range(len(names)), key=lambda index: _natural_order(names[index])))
-    _, first, copy_of = np.unique(split.fingerprints()[order], return_index=True, return_inverse=True)
+    _, first, copy_of = np.unique(split.fingerprints[order], return_index=True, return_inverse=True)
     if len(first) < 2:
         raise InputError(f"{split.name}: training needs at least two different images, so that one can be held out")
     original = np.empty_like(order)
@@ -46,7 +46,7 @@ def hold_out(split: Split) -> tuple[Split, Split]:
 
 def hold_out_as_format_1(split: Split) -> tuple[Split, Split]:
     """What a run that was begun in checkpoint format 1 held out: a seeded tenth of the distinct files."""
-    _, first, copy_of = np.unique(split.fingerprints(), return_index=True, return_inverse=True)
+    _, first, copy_of = np.unique(split.fingerprints, return_index=True, return_inverse=True)
     chosen = np.random.default_rng(0).permutation(len(first))[: max(1, round(0.1 * len(first)))]
     return divide(split, np.isin(first[copy_of], np.sort(first)[chosen]))
 

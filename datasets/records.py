@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -52,6 +53,7 @@ class Split:
     records: list[Record]
     origin: "Dataset | None" = None  # All that was read with it.
 
+    @cached_property
     def fingerprints(self) -> np.ndarray:
         return fingerprints(record.file_name for record in self.records)
 

@@ -129,13 +129,15 @@ def test_crowds_unlabelled_regions_and_cut_objects_become_ignored_regions(tmp_pa
     (record,) = load_split(
         write_coco(tmp_path, {1: "a"}, [[(1, [0, 0, 100, 20]), (1, [5, 30, 9, 9])]]), "train"
     ).records
-    plain = augmentation(strong_epochs=0, flip=0, least_visible=0.7)
+    plain = augmentation(strong_epochs=0, flip=0)
     crowded = replace(record, crowd=np.array([False, True]), ignored=np.array([[50.0, 40, 100, 80]]))
     targets = loader_for([crowded], augmentation=plain, batch_size=1)[at(0)].targets
     np.testing.assert_allclose(targets.ignored, [[0.05, 30 / 80, 0.14, 39 / 80], [0.5, 0.5, 1, 1]])
     assert targets.counts.tolist() == [1] and targets.ignored_images.tolist() == [0, 0]
-    cropped = loader_for([record], augmentation=plain, framing=Framing((96, 64), 1.0))[at(0)].targets
-    assert (cropped.boxes[:, 2] < 0.2).all() and (cropped.ignored[:, 2] - cropped.ignored[:, 0] == 1).sum() == 4
+    cropped = loader_for([record], augmentation=plain, framing=Framing((96, 32), 1.0))[at(0)].targets
+    # Every crop cuts the long box. It stays an object in those that hold its centre.
+    kept, ignored = (cropped.boxes[:, 2] == 1).sum(), (cropped.ignored[:, 2] - cropped.ignored[:, 0] == 1).sum()
+    assert kept + ignored == 4 and ignored
 
 
 def test_a_stock_augmentation_moves_the_boxes_with_the_pixels_and_follows_the_seed(scenes):

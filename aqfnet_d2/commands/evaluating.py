@@ -77,7 +77,7 @@ def _choose_images(data: str | Path, name: str | None, checkpoint: Checkpoint) -
         return split
     if checkpoint.trained_on is None:
         return _without_record_of_training(split, data, checkpoint)
-    seen = np.isin(split.fingerprints(), checkpoint.trained_on)
+    seen = np.isin(split.fingerprints, checkpoint.trained_on)
     if seen.any() and not seen.all():
         logger.warning(f"Scoring the {(~seen).sum():,} of {len(seen):,} images that the model was not trained on.")
         return divide(split, ~seen)[1]

@@ -20,7 +20,6 @@ class Augmentation:
     Args:
         grids: a mosaic has one of these numbers of panes along each side.
         rare_classes: a crop is made at an object with a chance of its class's count to the minus this power.
-        least_visible: an object of which a crop shows a smaller share is an ignored region.
     """
 
     def __init__(
@@ -38,7 +37,6 @@ class Augmentation:
         mosaic: float = 0.0,
         grids: Sequence[int] = (2,),
         rare_classes: float = 0.0,
-        least_visible: float = 0.0,
     ) -> None:
         self.strong = strong
         self.strong_epochs = strong_epochs
@@ -52,7 +50,6 @@ class Augmentation:
         self.mosaic = mosaic
         self.grids = list(grids)
         self.rare_classes = rare_classes
-        self.least_visible = least_visible
 
     def is_strong(self, moment: Moment) -> bool:
         return moment.share < moment.share_at(self.strong_epochs, self.strong)
@@ -104,5 +101,4 @@ class Augmentation:
         whole = (corners - source[0]) * ((target[1] - target[0]) / np.maximum(source[1] - source[0], 1)) + target[0]
         moved = np.minimum(np.maximum(whole, target[0]), target[1])
         centres, sides = (whole[:, 0] + whole[:, 1]) / 2, moved[:, 1] - moved[:, 0]
-        in_view = ((centres > target[0]) & (centres < target[1]) & (sides >= 1)).all(1)
-        return moved, in_view & (sides.prod(1) >= self.least_visible * (whole[:, 1] - whole[:, 0]).prod(1))
+        return moved, ((centres > target[0]) & (centres < target[1]) & (sides >= 1)).all(1)

@@ -92,13 +92,13 @@ def _scale_rates(cfg: DictConfig, factor: float) -> None:
 
 
 def fit_to_data(cfg: DictConfig, train: Split, overrides: Sequence[str]) -> DictConfig:
-    """Fits the width, the scale, the query budgets, the batch and the length to the data and the machine.
+    """Fits the width, scale, mosaics, query budgets, batch and length to the data and the machine.
 
     Overrides win. Each choice builds on the earlier ones, so they are applied after each.
     """
     cfg.train.epochs = None
     cfg.model.decoder.num_classes = len(train.class_names)
-    for choose in (_choose_width, _choose_scale, _choose_budgets, _choose_batch, _choose_length):
+    for choose in (_choose_width, _choose_scale, _choose_mosaics, _choose_budgets, _choose_batch, _choose_length):
         choose(apply_overrides(cfg, overrides), train)
     return apply_overrides(cfg, overrides)
 
@@ -122,18 +122,22 @@ def _choose_scale(cfg: DictConfig, train: Split) -> None:
         cfg.model.native_scale = round(float(scale), 3)
 
 
+def _choose_mosaics(cfg: DictConfig, train: Split) -> None:
+    scale, side = cfg.model.native_scale, min(network_size(cfg.model.input_size))
+    augmentation = cfg.dataloader.train.augmentation
+    if scale is None:
+        augmentation.mosaic = 0.0  # Four whole images in one input would halve their objects.
+        return
+    sides = scale * np.concatenate([box_sides(record.boxes).max(1) for record in train.records])
+    finest = side / (_PANE_IN_OBJECTS * np.median(sides))
+    augmentation.grids = [grid for grid in augmentation.grids if grid <= finest] or [1]
+    if np.percentile(sides, 99) > side / 2:  # The largest objects are whole only in a whole input.
+        augmentation.mosaic = 0.75
+
+
 def _choose_budgets(cfg: DictConfig, train: Split) -> None:
     model, size = cfg.model, network_size(cfg.model.input_size)
-    framing, augmentation = Framing(size, model.native_scale), cfg.dataloader.train.augmentation
-    if framing.scale is None:
-        augmentation.mosaic = 0.0  # Four whole images in one input would halve their objects.
-    else:
-        sides = framing.scale * np.concatenate([box_sides(record.boxes).max(1) for record in train.records])
-        finest = min(size) / (_PANE_IN_OBJECTS * np.median(sides))
-        augmentation.grids = [grid for grid in augmentation.grids if grid <= finest] or [1]
-        if np.percentile(sides, 99) > min(size) / 2:  # The largest objects are whole only in a whole input.
-            augmentation.mosaic = 0.75
-
+    framing = Framing(size, model.native_scale)
     crops = [max(1, math.prod(framing(r.height, r.width)) / math.prod(size)) for r in train.records]
     dense_count = np.percentile(np.divide([record.object_count for record in train.records], crops), 99)
     factor = float(np.clip(dense_count / model.num_queries, 1, _LARGEST_BUDGET_FACTOR))

@@ -95,7 +95,7 @@ def _leaves(key: str, value: Any) -> Iterator[tuple[str, str]]:
 
 def _digest(split: Split) -> str:
     """Of the images' content and their labels, wherever the files are."""
-    digest = hashlib.sha256(split.fingerprints().tobytes())
+    digest = hashlib.sha256(split.fingerprints.tobytes())
     for record in split.records:
         digest.update(np.column_stack([record.boxes, record.classes]).tobytes())
     return digest.hexdigest()

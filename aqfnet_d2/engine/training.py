@@ -144,7 +144,7 @@ def _fit_evaluations(deadline: Deadline, model: AQFNet, val: Split) -> tuple[Spl
 
 def _blank_checkpoint(model: AQFNet, split: Split, origin: Checkpoint | None, resumed: Checkpoint | None) -> Checkpoint:
     typical = sorted(split.records, key=lambda record: record.width * record.height)[len(split.records) // 2]
-    seen = torch.from_numpy(split.fingerprints())
+    seen = torch.from_numpy(split.fingerprints)
     if origin and origin.trained_on is not None:
         seen = torch.cat([seen, origin.trained_on])
     blank = Checkpoint(describe(model), model.state_dict(), None, [typical.height, typical.width], seen.unique())
