@@ -3,6 +3,7 @@ from .commands.comparing import compare as compare
 from .commands.evaluating import evaluate as evaluate
 from .commands.explaining import explain as explain
 from .commands.exporting import export as export
+from .commands.exporting import export_int8 as export_int8
 from .commands.inspecting import inspect as inspect
 from .commands.predicting import predict as predict
 from .commands.surveying import survey as survey

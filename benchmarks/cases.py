@@ -30,12 +30,13 @@ def beside_dfine(on_gpu: bool) -> list[tuple[str, Case]]:
             cases = [case(_PEER, f"peers.{function}", batch=batch)]
             cases += [case(title, f"ours.{function}", batch=batch, model=name) for name, title in models.items()]
             rows += [(f"{kind}, batch {batch}", each) for each in cases]
-    return rows + [("inference, batch 4, compiled and graphed", each) for each in _compiled(4) if on_gpu]
+    return rows + [("inference, batch 4, compiled and graphed", each) for each in _compiled("network", 4) if on_gpu]
 
 
-def _compiled(batch: int) -> list[Case]:
+def _compiled(function: str, batch: int) -> list[Case]:
     titles = {"dfine_m": "D-FINE-M, our build", "aqfnet_m": _PAPERS}
-    return [case(title, "ours.network", batch=batch, model=name, compile=True) for name, title in titles.items()]
+    options = {"batch": batch, "compile": True}
+    return [case(title, f"ours.{function}", model=name, **options) for name, title in titles.items()]
 
 
 def groups(on_gpu: bool) -> dict[str, list[Case]]:
@@ -47,7 +48,7 @@ def groups(on_gpu: bool) -> dict[str, list[Case]]:
             *(case(title, "ours.network", batch=batch, model=name) for name, title in _MODELS.items()),
         ]
         if on_gpu:
-            table[f"inference, batch {batch}, compiled and graphed"] = _compiled(batch)
+            table[f"inference, batch {batch}, compiled and graphed"] = _compiled("network", batch)
     for runtime in () if on_gpu else ("openvino", "onnxruntime"):
         models = {"dfine_m": "D-FINE-M, our build"} | _MODELS
         table[f"inference on {runtime}"] = [
@@ -74,9 +75,10 @@ def groups(on_gpu: bool) -> dict[str, list[Case]]:
         table[f"training, batch {batch}"] = [
             case(peer, "peers.training", batch=batch),
             case(ours, "ours.training", batch=batch),
-            *[case(f"{ours}, compiled", "ours.training", batch=batch, compile=True)] * on_gpu,
             *(case(_MODELS[name], "ours.training", batch=batch, model=name) for name in ("quick_m", "quick_n")),
         ]
+        if on_gpu:
+            table[f"training, batch {batch}, compiled and graphed"] = _compiled("training", batch)
     for boxes in (50, 500):
         table[f"matching and loss, {boxes} boxes"] = [
             case(peer, "peers.loss", boxes=boxes),

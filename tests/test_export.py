@@ -1,4 +1,6 @@
+import shutil
 import sys
+import tempfile
 
 import numpy as np
 import onnx
@@ -26,6 +28,7 @@ from aqfnet_d2.checkpoint import Checkpoint, write_checkpoint
 from aqfnet_d2.cli import main
 from aqfnet_d2.components import describe
 from aqfnet_d2.deploy.export import TOLERANCE, _difference
+from aqfnet_d2.deploy.int8 import Int8Trial
 from aqfnet_d2.runtime.hardware import pick_dtype
 
 
@@ -34,6 +37,11 @@ def exported(weights, tmp_path_factory):
     path = tmp_path_factory.mktemp("export") / "model.onnx"
     main(["export", "--weights", str(weights), "--out", str(path), "--size", "160x96"])
     return path
+
+
+@pytest.fixture(scope="module")
+def exported_quick(quick_run, tmp_path_factory):
+    return aqfnet_d2.export(quick_run / "model_best.pth", tmp_path_factory.mktemp("export") / "quick.onnx").path
 
 
 def run(model, images):
@@ -76,13 +84,12 @@ def test_a_native_scale_model_is_exported_for_its_typical_frame(tmp_path):
     assert len(actual) >= 20 * 96 * 160 / 64**2 and set_distance(actual, expected) < 1e-3
 
 
-def test_our_own_model_runs_each_images_own_number_of_queries_in_the_file(quick_run, scenes, tmp_path):
+def test_our_own_model_runs_each_images_own_number_of_queries_in_the_file(quick_run, exported_quick, scenes):
     weights, files = quick_run / "model_best.pth", sorted((scenes / "val").glob("*.jpg"))
-    path = aqfnet_d2.export(weights, tmp_path / "m.onnx").path
     expected = [result["instances"] for result in Predictor(weights, 0, runtime="pytorch")(files)]
     assert len(set(map(len, expected))) > 1
     for runtime in ("onnxruntime", "openvino"):
-        results = Predictor(path, 0, runtime=runtime, precision="fp32")(files)
+        results = Predictor(exported_quick, 0, runtime=runtime, precision="fp32")(files)
         assert all(
             set_distance(rows_of(r["instances"]), rows_of(e)) < 1e-3 for r, e in zip(results, expected, strict=True)
         )
@@ -135,3 +142,25 @@ def test_the_export_check_allows_only_the_spare_queries_that_it_is_given(weights
     rows = Predictor(weights).runtime.run(random_images(2))
     miscounted = rows._replace(counts=rows.counts + 1)
     assert _difference(rows, miscounted, 0) > TOLERANCE > _difference(rows, miscounted, 1)
+
+
+def test_int8_is_written_only_if_it_pays(quick_run, exported_quick, scenes, tmp_path, monkeypatch):
+    weights, out = quick_run / "model_best.pth", tmp_path / "int8.onnx"
+    monkeypatch.setattr("aqfnet_d2.commands.exporting.export_onnx", lambda _, to, __: shutil.copy(exported_quick, to))
+    monkeypatch.setattr("aqfnet_d2.commands.exporting.speed_up", lambda *_: 1.29)
+    message = error_of(main, "export", "--weights", weights, "--out", out, "--int8", scenes)
+    assert "1.29 times the speed" in message and not list(tmp_path.iterdir())
+
+    monkeypatch.setattr(Int8Trial, "pays", True)
+    trial = aqfnet_d2.export_int8(weights, scenes, out).trial
+    assert trial.plain_ap > 10 and trial.ap > 0.8 * trial.plain_ap
+    assert "QuantizeLinear" in {node.op_type for node in onnx.load(out).graph.node}
+    assert tempfile.gettempdir().encode() not in out.read_bytes()
+    picture = next((scenes / "val").glob("*.jpg"))
+    rows = [rows_of(Predictor(out, 0, runtime=name)(picture)["instances"]) for name in ("onnxruntime", "openvino")]
+    assert torch.cdist(rows[0][:1, :4], rows[1][:, :4]).min() < 0.02
+
+
+@pytest.mark.parametrize("speed_up, ap, pays", [(1.3, 49.0, True), (1.29, 51.0, False), (2.0, 48.9, False)])
+def test_int8_must_be_both_quicker_and_as_right(speed_up, ap, pays):
+    assert Int8Trial(speed_up, 50.0, ap).pays == pays

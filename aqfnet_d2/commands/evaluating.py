@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from aqfnet_d2.checkpoint.loading import load_model
 from aqfnet_d2.datasets.catalog import load_split
 from aqfnet_d2.datasets.evaluation.evaluator import Evaluation
 from aqfnet_d2.datasets.holdout import divide
-from aqfnet_d2.datasets.records import Split
+from aqfnet_d2.datasets.records import Record, Split
 from aqfnet_d2.deploy import Predictor
 from aqfnet_d2.deploy.scale import is_large
 from aqfnet_d2.detections import Detections
@@ -58,7 +59,7 @@ def evaluate(
         model = load_model(checkpoint).to(pick_device(device))
         if size:
             model.framing = Framing(network_size(size))
-        labels = _choose_images(data, split, checkpoint).with_classes(model.class_names, model.class_ids)
+        labels = choose_images(data, split, checkpoint).with_classes(model.class_names, model.class_ids)
         large = {} if size else _large_frames(labels, weights, checkpoint, device)
         evaluation = engine.evaluate(model, labels, found_already=large)
         assert evaluation is not None
@@ -69,7 +70,7 @@ def evaluate(
     return Scored(evaluation.scores, labels.class_names, evaluation, folder)
 
 
-def _choose_images(data: str | Path, name: str | None, checkpoint: Checkpoint) -> Split:
+def choose_images(data: str | Path, name: str | None, checkpoint: Checkpoint) -> Split:
     if name == "holdout":
         return holdout_rule(checkpoint)(load_split(data, "train"))[1]
     split = load_split(data, name or "val", or_only=name is None)
@@ -102,12 +103,11 @@ def _large_frames(
     split: Split, weights: str | Path, checkpoint: Checkpoint, device: str | None
 ) -> dict[int | str, Detections]:
     """Frames far larger than the training images are tiled or reduced, as `predict` does."""
-    ids = {
-        Path(os.path.abspath(record.file_name)): record.image_id
-        for record in split.records
-        if is_large((record.height, record.width), checkpoint.frame_size)
-    }
-    if not ids:
-        return {}
-    results = Predictor(weights, 0.01, device).detect(Inputs(list(ids)).frames(2), len(ids))
+    large = [record for record in split.records if is_large((record.height, record.width), checkpoint.frame_size)]
+    return detect_records(Predictor(weights, 0.01, device), large) if large else {}
+
+
+def detect_records(predictor: Predictor, records: Sequence[Record]) -> dict[int | str, Detections]:
+    ids = {Path(os.path.abspath(record.file_name)): record.image_id for record in records}
+    results = predictor.detect(Inputs(list(ids)).frames(2), len(ids))
     return {ids[frame.path]: found for frame, found in results if frame.path in ids}

@@ -48,9 +48,7 @@ class _FromPixels(nn.Module):
 
 def export_onnx(weights: str | Path, out: str | Path, input_size: int | tuple[int, int] | None = None) -> float:
     """Returns the typical difference from PyTorch in a row's box and score."""
-    out = Path(out)
-    if out.suffix != ".onnx":
-        raise InputError(f"{out}: the name must end in .onnx")
+    refuse_other_suffix(out := Path(out))
     for module in ("onnxscript", "onnxruntime"):
         import_extra(module, "export")
     checkpoint = read_weights(weights)
@@ -94,6 +92,11 @@ def export_onnx(weights: str | Path, out: str | Path, input_size: int | tuple[in
     with replacing(out) as file:
         file.write(content)
     return difference
+
+
+def refuse_other_suffix(out: Path) -> None:
+    if out.suffix != ".onnx":
+        raise InputError(f"{out}: the name must end in .onnx")
 
 
 @contextmanager
