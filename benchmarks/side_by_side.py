@@ -18,13 +18,14 @@ from aqfnet_d2.runtime.hardware import describe_device
 from benchmarks.workload import Workload
 
 _BUDGETS = "model.adaptive.budgets=[{0},{0},{0},{0}]"
+_BODY = "model.backbone.bottom_up"
 _MODELS = {
     "D-FINE-M, our build": ["dfine_m"],
     "AQF-Net-M, 300 queries": ["aqfnet_m", _BUDGETS.format(300)],
     "AQF-Net-M, 400 queries": ["aqfnet_m", _BUDGETS.format(400)],
     "Our M": ["quick_m"],
     "Our S": ["quick_s"],
-    "Our N, wide": ["quick_n", "model.backbone.channels=96", "model.decoder.width=96", "model.decoder.hidden=192"],
+    "Our N on ConvNeXt": ["quick_n", f"{_BODY}.name=convnext_atto", f"{_BODY}.last_depth=3"],
     "Our N": ["quick_n"],
 }
 

@@ -19,7 +19,7 @@ from scipy import stats
 
 import aqfnet_d2
 from aqfnet_d2 import Predictor, engine
-from aqfnet_d2.checkpoint import hub, read_checkpoint
+from aqfnet_d2.checkpoint import BackboneWeights, hub, read_checkpoint
 from aqfnet_d2.cli import main
 from aqfnet_d2.datasets.records import Split
 from aqfnet_d2.engine import timetable
@@ -71,6 +71,21 @@ def fitted(images, objects, *overrides, side=24, frame=(640, 512)):
     record = make_record([[1, 1, side, side]] * objects, [0] * objects, size=frame)
     split = Split("", "", ["a"], [1], [record] * images)
     return fit_to_data(starting_config(None, "none", "n"), split, ["train.device=cpu", *overrides])
+
+
+def test_a_long_run_of_n_starts_from_the_stronger_backbone_unless_weights_are_given(monkeypatch):
+    def read_start(source):
+        name = source.removeprefix("timm/").partition(".")[0]
+        return BackboneWeights(source=source, name=name, tensors={}, num_classes=0, mean=[0.5] * 3, std=[0.2] * 3)
+
+    def backbone(weights, minutes):
+        bottom_up = starting_config(None, weights, "n", minutes).model.backbone.bottom_up
+        return bottom_up.name, bottom_up.get("last_depth")
+
+    monkeypatch.setattr("aqfnet_d2.engine.defaults.read_start", read_start)
+    assert backbone(None, None) == backbone(None, 19) == ("mobilenetv4_conv_small", None)
+    assert backbone(None, 20) == ("convnext_atto", 3)
+    assert backbone("timm/convnext_atto", 20) == ("convnext_atto", None)
 
 
 def test_the_length_suits_the_data_and_overrides_win():

@@ -154,6 +154,24 @@ def test_other_timm_backbones_give_planar_levels_at_any_size_and_fuse(name):
     assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in backbone.modules())
 
 
+@pytest.mark.parametrize("last_depth", [None, 3])
+def test_convnext_with_our_layers_is_timms_own_in_results_gradients_and_parameter_order(last_depth):
+    torch.manual_seed(0)
+    ours = TimmBackbone(name="convnext_atto", strides=[8, 16], last_depth=last_depth)
+    theirs, images = ours.create_body(), torch.randn(2, 3, 32, 48)
+    for parameter in theirs.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    ours.body.load_state_dict(theirs.state_dict())
+    assert list(dict(ours.body.named_parameters())) == list(dict(theirs.named_parameters()))
+    assert len(theirs.stages_2.blocks) == (last_depth or 6)
+
+    def levels_and_gradients(body):
+        levels = body(images)
+        return levels, torch.autograd.grad(sum(level.square().mean() for level in levels), list(body.parameters()))
+
+    torch.testing.assert_close(levels_and_gradients(ours.body), levels_and_gradients(theirs), atol=1e-4, rtol=1e-3)
+
+
 def test_a_module_in_lreas_slot_keeps_its_initialisation():
     torch.nn.init.zeros_((own := torch.nn.Conv2d(32, 32, 3, padding=1)).weight)
     assert not LREA(channels=32, large_kernel=own).lka[2].weight.any()

@@ -19,7 +19,7 @@ from aqfnet_d2.data.loader import steps_per_epoch
 from aqfnet_d2.datasets.records import Split
 from aqfnet_d2.engine.config import apply_overrides, as_text, common_config
 from aqfnet_d2.errors import InputError
-from aqfnet_d2.modeling import PeakDecoder, TopDownEncoder
+from aqfnet_d2.modeling import PeakDecoder
 from aqfnet_d2.modeling.sizes import SIZES, quick
 from aqfnet_d2.runtime.hardware import pick_device
 from aqfnet_d2.runtime.resize import Framing, network_size
@@ -29,22 +29,26 @@ DEFAULT_WEIGHTS = {
     "s": "ustc-community/dfine-small-obj2coco",
     "m": "ustc-community/dfine-medium-obj2coco",
 }
+# N's backbone when there is time: half the steps, but more from each. Three blocks of six keep it quick to run.
+_STRONGER_WEIGHTS, _STRONGER_LAST_DEPTH, _MINUTES_FOR_STRONGER = "timm/convnext_atto.d2_in1k", 3, 20
 _DFINE_SIZES = {"hgnetv2_b0": "s", "hgnetv2_b2": "m"}
 _PAPER_DENSITY = 300  # Above the 99th percentile of VisDrone's objects an image, which the paper's budgets suit.
 _LARGEST_BUDGET_FACTOR = 5
 _MOST_EVALUATIONS = 10
 _LEAST_SIDE, _AMPLE_SIDE = 16, 32  # Of the median object, in pixels. Larger objects gain little from more.
 _MOST_ENLARGED = 2.0
-_WIDE, _MINUTES_FOR_WIDE = 96, 20
 _PANE_IN_OBJECTS = 2.0  # A mosaic's pane is at least this many median objects long.
 _BYTES_A_PIXEL = 4000  # Of a GPU's memory, for each pixel of a batch: twice what D-FINE-M takes.
 _STEPS_AN_OBJECT, _FEWEST_STEPS = 1, 1000
 _STEPS_ON_A_GPU, _STEPS_ON_A_CORE = 60_000, {"n": 10_000, "s": 1000, "m": 600}
 
 
-def starting_config(size: str | None, weights: str | None, default_size: str) -> DictConfig:
+def starting_config(
+    size: str | None, weights: str | None, default_size: str, minutes: float | None = None
+) -> DictConfig:
     """Our recipe, with a model that fits `weights`. None is the size's public weights, and "none" is none."""
-    source = weights or DEFAULT_WEIGHTS[size or default_size]
+    is_stronger = not weights and (size or default_size) == "n" and (minutes or 0) >= _MINUTES_FOR_STRONGER
+    source = _STRONGER_WEIGHTS if is_stronger else weights or DEFAULT_WEIGHTS[size or default_size]
     try:
         start = None if source.lower() == "none" else read_start(source)
     except DownloadError as error:
@@ -71,6 +75,8 @@ def starting_config(size: str | None, weights: str | None, default_size: str) ->
     if isinstance(start, BackboneWeights):
         cfg.model.backbone.bottom_up.name = start.name
         cfg.model.pixel_mean, cfg.model.pixel_std = ([255 * v for v in values] for values in (start.mean, start.std))
+    if is_stronger:
+        cfg.model.backbone.bottom_up.last_depth = _STRONGER_LAST_DEPTH
 
     if start is None:
         cfg.optimizer.backbone_lr = cfg.optimizer.lr
@@ -92,23 +98,15 @@ def _scale_rates(cfg: DictConfig, factor: float) -> None:
 
 
 def fit_to_data(cfg: DictConfig, train: Split, overrides: Sequence[str]) -> DictConfig:
-    """Fits the width, scale, mosaics, query budgets, batch and length to the data and the machine.
+    """Fits the scale, mosaics, query budgets, batch and length to the data and the machine.
 
     Overrides win. Each choice builds on the earlier ones, so they are applied after each.
     """
     cfg.train.epochs = None
     cfg.model.decoder.num_classes = len(train.class_names)
-    for choose in (_choose_width, _choose_scale, _choose_mosaics, _choose_budgets, _choose_batch, _choose_length):
+    for choose in (_choose_scale, _choose_mosaics, _choose_budgets, _choose_batch, _choose_length):
         choose(apply_overrides(cfg, overrides), train)
     return apply_overrides(cfg, overrides)
-
-
-def _choose_width(cfg: DictConfig, train: Split) -> None:
-    """A fresh N is wider if there is time to train it."""
-    is_fresh = not str(cfg.train.init_checkpoint).endswith(".pth")
-    if cfg.model.backbone._target_ is TopDownEncoder and is_fresh and (cfg.train.minutes or 0) >= _MINUTES_FOR_WIDE:
-        cfg.model.backbone.channels = _WIDE
-        cfg.model.decoder.update(width=_WIDE, hidden=2 * _WIDE)
 
 
 def _choose_scale(cfg: DictConfig, train: Split) -> None:

@@ -7,32 +7,35 @@ from typing import Any, cast
 import timm
 import torch
 from detectron2.modeling import Backbone
+from timm.models.convnext import ConvNeXtStage
 from timm.models.efficientnet import EfficientNetFeatures
-from timm.models.hgnet import LearnableAffineBlock
 from timm.models.mobilenetv3 import MobileNetV3Features
 from torch import Tensor, nn
 
 from aqfnet_d2.components import component
 from aqfnet_d2.errors import InputError
-from aqfnet_d2.modeling.depthwise import DepthwiseConv
+from aqfnet_d2.modeling.encoder.quicker_layers import with_quicker_layers
 from aqfnet_d2.modeling.layers import Fusable
 from aqfnet_d2.runtime.folding import fold_batch_norms
 
 
 @component
 class TimmBackbone(Backbone, Fusable):
-    """Gives `{"c3": ..., "c4": ..., "c5": ...}` at `strides`. It never downloads weights."""
+    """Gives `{"c3": ..., "c4": ..., "c5": ...}` at `strides`. It never downloads weights.
 
-    def __init__(self, *, name: str, strides: Sequence[int] = (8, 16, 32)) -> None:
+    `last_depth` keeps only that many blocks of a ConvNeXt's last stage.
+    """
+
+    def __init__(self, *, name: str, strides: Sequence[int] = (8, 16, 32), last_depth: int | None = None) -> None:
         super().__init__()
         # A name may come from a checkpoint, and timm would follow "hf-hub:" or "local-dir:".
         if not timm.is_model(name):
             raise InputError(f"timm has no model named {name!r}")
-        self.name, self.strides = name, list(strides)
+        self.name, self.strides, self.last_depth = name, list(strides), last_depth
         body = self.create_body()
         levels: Any = body.feature_info
         self.is_channels_last = getattr(body, "output_fmt", "NCHW") == "NHWC"
-        self.body: nn.Module = _with_quicker_layers(body)
+        self.body: nn.Module = with_quicker_layers(body)
         self._out_features = [f"c{stride.bit_length() - 1}" for stride in strides]
         self._out_feature_channels = dict(zip(self._out_features, levels.channels(), strict=True))
         self._out_feature_strides = dict(zip(self._out_features, strides, strict=True))
@@ -50,6 +53,11 @@ class TimmBackbone(Backbone, Fusable):
         body: Any = create(out_indices=[index - len(offered) for index in last_of_each], **options)
         if isinstance(body, EfficientNetFeatures | MobileNetV3Features):  # The other kinds drop them themselves.
             del body.blocks[body.feature_info.get("stage")[-1] :]
+        if self.last_depth is not None:
+            stages = [module for module in body.modules() if isinstance(module, ConvNeXtStage)]
+            if not stages:
+                raise InputError(f"last_depth is for a ConvNeXt, which {self.name} is not")
+            del stages[-1].blocks[self.last_depth :]
         return body
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
@@ -60,25 +68,3 @@ class TimmBackbone(Backbone, Fusable):
         sample = torch.linspace(-1, 1, 3 * 64 * 64, device=next(self.parameters()).device).view(1, 3, 64, 64)
         self.body = fold_batch_norms(self.body, sample)
         return self
-
-
-class _Affine(LearnableAffineBlock):
-    """HGNetv2's scale and bias, without turning a half-precision map into fp32."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        return (x * self.scale.to(x.dtype)).add_(self.bias.to(x.dtype))
-
-
-def _with_quicker_layers(module: nn.Module) -> nn.Module:
-    """Swaps in equal layers, with the same tensors under the same names."""
-    if isinstance(module, LearnableAffineBlock):
-        return _Affine()
-    if type(module) is nn.Conv2d and module.groups == module.in_channels == module.out_channels:
-        side = module.kernel_size[0]
-        if (module.kernel_size, module.padding, module.dilation) == ((side, side), (side // 2, side // 2), (1, 1)):
-            conv = DepthwiseConv(module.groups, side, stride=module.stride[0])
-            conv.weight, conv.bias = module.weight, module.bias
-            return conv
-    for name, child in module.named_children():
-        setattr(module, name, _with_quicker_layers(child))
-    return module
