@@ -34,10 +34,11 @@ class OpenVINOModel:
         if kind == library.Type.bf16:
             encoder, decoder = rewrites.hand_over_maps_in_bf16(encoder, decoder)
             rewrites.multiply_in_bf16(decoder)
+        settings = {"INFERENCE_PRECISION_HINT": kind}, {"EXECUTION_MODE_HINT": "ACCURACY"}  # Types as they are.
         # Pinned threads would fight with those that decode the next frames.
         self._halves = [
-            library.Core().compile_model(half, "CPU", {"INFERENCE_PRECISION_HINT": hint, "ENABLE_CPU_PINNING": False})
-            for half, hint in ((encoder, kind), (decoder, library.Type.dynamic))
+            library.Core().compile_model(half, "CPU", setting | {"ENABLE_CPU_PINNING": False})
+            for half, setting in zip((encoder, decoder), settings, strict=True)
         ]
         self._idle: SimpleQueue[list[Any]] = SimpleQueue()
 
