@@ -51,7 +51,7 @@ def finished_run(train_arguments, tmp_path_factory):
 def quick_run(train_arguments, tmp_path_factory):
     """Our own model, trained on the synthetic scenes for long enough to find their objects."""
     out = tmp_path_factory.mktemp("quick")
-    length = ["train.max_iter=250", "train.eval_period=250", "train.checkpoint_period=250", "train.log_period=50"]
+    length = ["train.max_iter=400", "train.eval_period=400", "train.checkpoint_period=400", "train.log_period=50"]
     main(train_arguments(out, *length, "optimizer.lr=4e-3", "optimizer.backbone_lr=4e-3", config=QUICK_CONFIG))
     return out
 
