@@ -34,7 +34,10 @@ def take_over_process(level: int = logging.INFO, stream: str = "stdout") -> None
     if hasattr(handler.stream, "reconfigure"):
         handler.stream.reconfigure(errors="backslashreplace")  # For file names that are not UTF-8.
     keep_freed_memory()
-    # Walking the libraries' million objects, while they load and again at exit, takes a quarter of a short command.
+
+
+def collect_less_often() -> None:
+    """Walking the libraries' objects, while they load and again at exit, takes a quarter of a short command."""
     gc.set_threshold(*gc.get_threshold()[:2], _YOUNG_COLLECTIONS_TO_A_FULL_ONE)
     atexit.register(gc.freeze)
 

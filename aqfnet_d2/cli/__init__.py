@@ -40,6 +40,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         )
     args = parser.parse_args(argv)
     console.take_over_process(stream="stderr" if getattr(args, "json", False) else "stdout")
+    if args.own_process:
+        console.collect_less_often()
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # We name the files that it cannot read.
     with console.reporting_errors():
         console.import_components(args.imports)
