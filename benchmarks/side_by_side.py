@@ -51,8 +51,8 @@ def main() -> None:
 
 
 def _peer(path: Path, image: Tensor) -> Callable[[], object]:
-    """With OpenVINO's defaults. Any input that is not the image is taken to be its size."""
-    model = import_extra("openvino", "openvino").Core().compile_model(path, "CPU")
+    """Unpinned, as ours are. Any input that is not the image is taken to be its size."""
+    model = import_extra("openvino", "openvino").Core().compile_model(path, "CPU", {"ENABLE_CPU_PINNING": False})
     pixels, size = (image / 255).contiguous().numpy(), np.array([image.shape[2:]])
     inputs = [pixels if len(port.partial_shape) == 4 else size for port in model.inputs]
     return partial(model, inputs, share_inputs=True)
