@@ -11,7 +11,6 @@ from aqfnet_d2.engine import load_config
 from aqfnet_d2.modeling import CGFE, FQSA, LREA, TimmBackbone
 from aqfnet_d2.modeling.adaptive.pki import BoxBlur, MultiKernelConv
 from aqfnet_d2.modeling.cost import measure_cost
-from aqfnet_d2.modeling.decoder.query_selection import make_anchors
 from aqfnet_d2.modeling.depthwise import DepthwiseConv
 from aqfnet_d2.modeling.encoder.fqsa import _pool_short_side
 from aqfnet_d2.modeling.layers import attend, fuse
@@ -91,12 +90,28 @@ def test_the_fused_copy_follows_weights_that_change_in_evaluation():
     assert torch.equal(rows_of(model(inputs)[0]["instances"]), rows_of(other(inputs)[0]["instances"]))
 
 
-def test_at_native_scale_queries_follow_area_and_anchors_keep_their_size_in_pixels():
+def test_at_native_scale_queries_follow_area():
     model = stirred(tiny_model("model.native_scale=1.0", "model.adaptive.budgets=[20,20,20,20]"))
     results = model([{"image": random_images(1, *size)[0]} for size in [(64, 64), (128, 192), (125, 190), (32, 32)]])
     assert [len(result["instances"]) for result in results] == [20, 120, 120, 20]
-    anchors = make_anchors([torch.zeros(1, 1, 16, 24)], model.detector.extent(128, 192))
-    torch.testing.assert_close(anchors[0, 2:] * torch.tensor([192, 128]), torch.full((2,), 0.05 * 64))
+
+
+@pytest.mark.parametrize("head", ["selection.box_head", "pre_box_head"])
+@torch.no_grad()
+def test_a_box_moves_and_grows_by_as_many_pixels_in_a_frame_as_in_a_crop(head):
+    def finest_central_box(height, width):
+        """Its shift and its sides, in pixels."""
+        detector = tiny_model("model.native_scale=1.0", "model.adaptive=null", "model.num_queries=84").detector.eval()
+        image, pixels = random_images(1, height, width), torch.tensor([width, height] * 2)
+        before = detector(image).ordinary.reference[0]
+        detector.decoder.get_submodule(head).layers[-1].bias += torch.tensor([0.2, -0.1, 3.0, 1.0])
+        after = detector(image).ordinary.reference[0]
+        query = ((before[:, :2] - 0.5).norm(dim=1) + 100 * before[:, 2]).argmin()
+        return torch.cat([after[query, :2] - before[query, :2], after[query, 2:]]) * pixels
+
+    in_crop = finest_central_box(64, 64)
+    assert in_crop[0] > 3 and in_crop[2] > 30
+    torch.testing.assert_close(finest_central_box(128, 192), in_crop, rtol=0.05, atol=0)
 
 
 def test_a_fresh_cgfe_is_the_identity():

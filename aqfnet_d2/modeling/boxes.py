@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from aqfnet_d2.modeling.structures import Extent
+
 _TINY = 1e-12
 
 
@@ -20,6 +22,27 @@ def from_corners(corners: Tensor) -> Tensor:
 def logit(x: Tensor) -> Tensor:
     x = x.clamp(0, 1)
     return x.clamp(min=1e-5).log() - (1 - x).clamp(min=1e-5).log()  # Their ratio would overflow fp16.
+
+
+def with_sides_in_crops(boxes: Tensor, extent: Extent) -> Tensor:
+    """Sides as fractions of a training input, which is how the network has learnt to read them."""
+    return boxes if extent == Extent() else _times(boxes, 1, 1, *extent)
+
+
+def corrected(box_logits: Tensor, change: Tensor, extent: Extent) -> Tensor:
+    """D-FINE's sigmoid(logits + change), which in a larger frame moves and sizes a box by as many pixels as in a crop.
+
+    `box_logits` are those of boxes `with_sides_in_crops`.
+    """
+    if extent == Extent():
+        return (change + box_logits).sigmoid()
+    across, down = 1 / extent.across, 1 / extent.down
+    return _times((_times(change.float(), across, down, 1, 1) + box_logits).sigmoid(), 1, 1, across, down)
+
+
+def _times(boxes: Tensor, *factors: float) -> Tensor:
+    """Without a tensor of the factors, whose copy to a GPU could not be graphed."""
+    return torch.stack([value * factor for value, factor in zip(boxes.unbind(-1), factors, strict=True)], -1)
 
 
 def iou_and_giou(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:

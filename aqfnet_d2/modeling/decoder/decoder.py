@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from aqfnet_d2.components import component
-from aqfnet_d2.modeling.boxes import logit
+from aqfnet_d2.modeling.boxes import corrected, logit, with_sides_in_crops
 from aqfnet_d2.modeling.decoder.deformable_attention import split_heads
 from aqfnet_d2.modeling.decoder.fdr import BINS, EdgeBins
 from aqfnet_d2.modeling.decoder.layer import DecoderLayer
@@ -26,9 +26,7 @@ class BoxPosition(nn.Module):
         nn.init.xavier_uniform_(self.first.weight)
         nn.init.xavier_uniform_(self.second.weight)
 
-    def forward(self, boxes: Tensor, extent: Extent) -> Tensor:
-        if extent != Extent():  # Sides are read in the units that they had in training.
-            boxes = torch.cat([boxes[..., :2], boxes[..., 2:3] * extent.across, boxes[..., 3:] * extent.down], -1)
+    def forward(self, boxes: Tensor) -> Tensor:
         # bf16 would round a centre by a good part of a tiny object.
         with torch.autocast(boxes.device.type, enabled=False):
             hidden = F.linear(boxes, self.first.weight.float(), self.first.bias.float())
@@ -87,9 +85,10 @@ class Decoder(Fusable):
     ) -> Predictions:
         logits, boxes, edges = [], [], []
         for index, layer in enumerate(self.layers):
-            previous, x = x, layer(x, self.position(box, extent), box, values, mask)
+            as_in_training = with_sides_in_crops(box, extent)
+            previous, x = x, layer(x, self.position(as_in_training), box, values, mask)
             if index == 0:
-                first, pre_box = x, (self.pre_box_head(x) + logit(box)).sigmoid()
+                first, pre_box = x, corrected(logit(as_in_training), self.pre_box_head(x), extent)
                 reference = pre_box.detach()
                 edge_logits = self.edge_heads[0](x).float().unflatten(2, (4, BINS))
             else:

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from aqfnet_d2.modeling.boxes import corrected
 from aqfnet_d2.modeling.layers import MLP, to_tokens
 from aqfnet_d2.modeling.structures import Extent
 
@@ -19,14 +20,14 @@ def class_head(width: int, num_classes: int) -> nn.Linear:
     return head
 
 
-def make_anchors(features: list[Tensor], extent: Extent) -> Tensor:
+def make_anchors(features: list[Tensor]) -> Tensor:
     """(tokens, 4): one box on each cell of each level, whose side is 0.05·2^level of a training input's."""
     anchors = []
     for level, feature in enumerate(features):
         centres = [(torch.arange(cells, device=feature.device) + 0.5) / cells for cells in feature.shape[2:]]
         y, x = torch.meshgrid(*centres, indexing="ij")
-        sides = [torch.full_like(x, min(0.05 * 2**level / inputs, 0.9)) for inputs in extent]
-        anchors.append(torch.stack([x, y, *sides], -1).flatten(0, 1))
+        side = torch.full_like(x, min(0.05 * 2**level, 0.9))
+        anchors.append(torch.stack([x, y, side, side], -1).flatten(0, 1))
     return torch.cat(anchors)
 
 
@@ -41,7 +42,7 @@ class QuerySelection(nn.Module):
 
     def forward(self, features: list[Tensor], count: int, extent: Extent) -> tuple[Tensor, Tensor, Tensor]:
         """The Q = min(count, tokens) best tokens, best first: content (B, Q, C), class logits and boxes (B, Q, 4)."""
-        anchors = make_anchors(features, extent)
+        anchors = make_anchors(features)
         x, y, (across, down) = anchors[:, :1], anchors[:, 1:2], (_BORDER / inputs for inputs in extent)
         inside = (x > across) & (x < 1 - across) & (y > down) & (y < 1 - down)
         anchor_logits = torch.where(inside, (anchors / (1 - anchors)).log(), _BORDER_LOGIT)
@@ -53,7 +54,8 @@ class QuerySelection(nn.Module):
             chosen = scores.topk(min(count, len(anchors))).indices
         tokens = tokens.gather(1, chosen[..., None].expand(-1, -1, tokens.shape[2]))
         content = self._content(tokens * inside[chosen].to(tokens.dtype))  # A token on the border counts as zeros.
-        return content, self.class_head(content).float(), (self.box_head(content) + anchor_logits[chosen]).sigmoid()
+        boxes = corrected(anchor_logits[chosen], self.box_head(content), extent)
+        return content, self.class_head(content).float(), boxes
 
     def _content(self, tokens: Tensor) -> Tensor:
         return self.norm(self.projection(tokens))
