@@ -1,4 +1,5 @@
 import logging
+import os
 
 import pytest
 from helpers import QUICK_CONFIG, TINY_CONFIG, stirred, tiny_model
@@ -8,6 +9,7 @@ from aqfnet_d2 import save_model
 from aqfnet_d2.engine import main
 from aqfnet_d2.synthetic.scenes import write_scenes
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests import ONNX Runtime themselves.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

@@ -1,6 +1,7 @@
 """Optional packages."""
 
 import importlib
+import os
 import sys
 from types import ModuleType
 
@@ -8,7 +9,8 @@ from aqfnet_d2.errors import InputError
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
-    # Importing OpenVINO would otherwise report the import to its makers.
+    # Both runtimes would otherwise report to their makers from the moment that they are imported.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
     try:
         return importlib.import_module(module)

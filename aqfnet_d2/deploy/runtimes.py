@@ -88,7 +88,7 @@ def _on_onnxruntime(library: Any, path: Path, device: torch.device, precision: s
         if "CUDAExecutionProvider" not in library.get_available_providers():
             raise InputError("this ONNX Runtime has no GPU support; install onnxruntime-gpu")
         providers.insert(0, ("CUDAExecutionProvider", {"device_id": device.index}))
-    library.disable_telemetry_events()
+    library.disable_telemetry_events()  # For a program that imported it before we did.
     options = library.SessionOptions()
     options.add_session_config_entry("session.force_spinning_stop", "1")  # Leaves the cores to decoding between runs.
     session = library.InferenceSession(path, options, providers)
