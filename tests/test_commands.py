@@ -79,7 +79,9 @@ def test_a_long_run_of_n_starts_from_the_stronger_backbone_unless_weights_are_gi
         return BackboneWeights(source=source, name=name, tensors={}, num_classes=0, mean=[0.5] * 3, std=[0.2] * 3)
 
     def backbone(weights, minutes):
-        bottom_up = starting_config(None, weights, "n", minutes).model.backbone.bottom_up
+        bottom_up = starting_config(
+            None, weights, "n", ["train.minutes=5", f"train.minutes={minutes}"]
+        ).model.backbone.bottom_up
         return bottom_up.name, bottom_up.get("last_depth")
 
     monkeypatch.setattr("aqfnet_d2.engine.defaults.read_start", read_start)

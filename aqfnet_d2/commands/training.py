@@ -64,6 +64,6 @@ def train(
             raise InputError(f"cannot resume {folder.path}, since this changed: --model ({size_of(cfg)}, now {model})")
         return run(cfg, resume=True, cluster=cluster, started=started)
     default_size = "m" if pick_device(device).type == "cuda" else "n"
-    cfg = starting_config(model, None if weights is None else str(weights), default_size, minutes)
+    cfg = starting_config(model, None if weights is None else str(weights), default_size, overrides)
     splits = read_splits(apply_overrides(copy.deepcopy(cfg), overrides).dataloader)
     return run(fit_to_data(cfg, splits[0], overrides), resume=resume, cluster=cluster, splits=splits, started=started)

@@ -44,10 +44,10 @@ _STEPS_ON_A_GPU, _STEPS_ON_A_CORE = 60_000, {"n": 10_000, "s": 1000, "m": 600}
 
 
 def starting_config(
-    size: str | None, weights: str | None, default_size: str, minutes: float | None = None
+    size: str | None, weights: str | None, default_size: str, overrides: Sequence[str] = ()
 ) -> DictConfig:
     """Our recipe, with a model that fits `weights`. None is the size's public weights, and "none" is none."""
-    is_stronger = not weights and (size or default_size) == "n" and (minutes or 0) >= _MINUTES_FOR_STRONGER
+    is_stronger = not weights and (size or default_size) == "n" and _minutes(overrides) >= _MINUTES_FOR_STRONGER
     source = _STRONGER_WEIGHTS if is_stronger else weights or DEFAULT_WEIGHTS[size or default_size]
     try:
         start = None if source.lower() == "none" else read_start(source)
@@ -85,6 +85,13 @@ def starting_config(
     if isinstance(start, Checkpoint):  # Our full rate is for a fresh neck.
         _scale_rates(cfg, 0.4)
     return cfg
+
+
+def _minutes(overrides: Sequence[str]) -> float:
+    """Read before the model is chosen, which the other overrides may need."""
+    cfg = common_config("hires_recipe")
+    cfg.model = quick("n")
+    return apply_overrides(cfg, [each for each in overrides if each.startswith("train.minutes=")]).train.minutes or 0
 
 
 def size_of(cfg: DictConfig) -> str:
