@@ -64,3 +64,10 @@ def weights(tmp_path_factory):
     path = tmp_path_factory.mktemp("weights") / "model.pth"
     save_model(stirred(tiny_model(classes=AWKWARD_NAMES)), path, threshold=0.02)
     return path
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node, error):
+    """xdist does not say how a worker died, and native code can end one without a word."""
+    if error:
+        print(f"\n{node.gateway.id} ended with status {node.gateway._io.popen.poll()}")
