@@ -16,10 +16,10 @@ from aqfnet_d2 import Predictor
 from aqfnet_d2.boxes import box_areas
 from aqfnet_d2.checkpoint import read_checkpoint
 from aqfnet_d2.checkpoint.loading import load_model
+from aqfnet_d2.commands.exporting import export
 from aqfnet_d2.datasets.catalog import load_split
 from aqfnet_d2.datasets.evaluation.evaluator import score
 from aqfnet_d2.datasets.records import Record, Split, read_record
-from aqfnet_d2.deploy.export import export_onnx
 from aqfnet_d2.deploy.tiling import OVERLAP
 from aqfnet_d2.detections import Detections
 from aqfnet_d2.engine.run_folder import BEST
@@ -51,7 +51,7 @@ def fast_paths(weights: Path, split: Split) -> None:
     detector = load_model(read_checkpoint(weights)).detector.to(eager.runtime.device)
     eager.runtime = eager.runtime._replace(run=torch.no_grad()(BoxFinder(detector, best_classes)))
     with tempfile.TemporaryDirectory() as folder:
-        export_onnx(weights, onnx := Path(folder) / "model.onnx")
+        export(weights, onnx := Path(folder) / "model.onnx")
         predictors = {
             "Eager, fp32": eager,
             "Predictor, PyTorch": Predictor(weights, 0, runtime="pytorch"),

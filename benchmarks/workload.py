@@ -13,10 +13,10 @@ import torch
 from detectron2.config import instantiate
 
 from aqfnet_d2.checkpoint import Checkpoint, write_checkpoint
+from aqfnet_d2.commands.exporting import export
 from aqfnet_d2.components import describe
 from aqfnet_d2.datasets.catalog import load_split
 from aqfnet_d2.datasets.records import Record, Split
-from aqfnet_d2.deploy.export import export_onnx
 from aqfnet_d2.detections import Detections
 from aqfnet_d2.engine.config import apply_overrides, common_config
 from aqfnet_d2.modeling import PeakDecoder
@@ -108,5 +108,5 @@ class Workload:
     def onnx(self, model: str) -> Path:
         path = self.scratch / f"{model}.onnx"
         if not path.exists():
-            export_onnx(self.weights(model), path)
+            export(self.weights(model), path)
         return path

@@ -1,4 +1,5 @@
-import shutil
+import os
+import subprocess
 import sys
 import tempfile
 
@@ -75,6 +76,12 @@ def test_predictor_opens_it_with_its_names_and_threshold(exported, weights, runt
     assert sys.modules.get("openvino_telemetry") is None
 
 
+def test_onnx_runtime_keeps_no_record_for_its_makers(exported, tmp_path):
+    script = f"import aqfnet_d2; aqfnet_d2.Predictor({str(exported)!r}, runtime='onnxruntime')"
+    subprocess.run([sys.executable, "-c", script], env={"HOME": tmp_path, "PATH": os.environ["PATH"]}, check=True)
+    assert not list(tmp_path.rglob("*onnxruntime*"))
+
+
 def test_a_native_scale_model_is_exported_for_its_typical_frame(tmp_path):
     model = stirred(tiny_model("model.native_scale=1.0", "model.backbone.context=null", "model.decoder.layers=1"))
     write_checkpoint(Checkpoint(describe(model), model.state_dict(), 0.0, frame_size=[96, 160]), tmp_path / "m.pth")
@@ -146,7 +153,7 @@ def test_the_export_check_allows_only_the_spare_queries_that_it_is_given(weights
 
 def test_int8_is_written_only_if_it_pays(quick_run, exported_quick, scenes, tmp_path, monkeypatch):
     weights, out = quick_run / "model_best.pth", tmp_path / "int8.onnx"
-    monkeypatch.setattr("aqfnet_d2.commands.exporting.export_onnx", lambda _, to, __: shutil.copy(exported_quick, to))
+    monkeypatch.setattr("aqfnet_d2.commands.exporting.as_onnx", lambda *_: (exported_quick.read_bytes(), 0.0))
     monkeypatch.setattr("aqfnet_d2.commands.exporting.speed_up", lambda *_: 1.29)
     message = error_of(main, "export", "--weights", weights, "--out", out, "--int8", scenes)
     assert "1.29 times the speed" in message and not list(tmp_path.iterdir())

@@ -1,4 +1,4 @@
-"""Writes a model as one ONNX file, and checks that file against PyTorch before it takes its name."""
+"""A model as one ONNX file, checked against PyTorch."""
 
 import json
 import logging
@@ -14,14 +14,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from aqfnet_d2.checkpoint import read_weights
+from aqfnet_d2.checkpoint import Checkpoint
 from aqfnet_d2.checkpoint.loading import load_model
 from aqfnet_d2.deploy.extras import import_extra
 from aqfnet_d2.deploy.model_card import ENCODED_PREFIX, METADATA_KEY, ModelCard
 from aqfnet_d2.deploy.on_openvino import EncoderHalf, as_proposals
 from aqfnet_d2.deploy.runtimes import open_onnx
 from aqfnet_d2.errors import InputError
-from aqfnet_d2.files import replacing
 from aqfnet_d2.modeling import PeakDecoder
 from aqfnet_d2.modeling.detector import Detector
 from aqfnet_d2.modeling.fused import BoxFinder, fused_copy
@@ -46,12 +45,10 @@ class _FromPixels(nn.Module):
         return *self.network.decode(as_proposals(encoded)), *encoded
 
 
-def export_onnx(weights: str | Path, out: str | Path, input_size: int | tuple[int, int] | None = None) -> float:
-    """Returns the typical difference from PyTorch in a row's box and score."""
-    refuse_other_suffix(out := Path(out))
+def as_onnx(checkpoint: Checkpoint, input_size: int | tuple[int, int] | None) -> tuple[bytes, float]:
+    """The file's content, and its typical difference from PyTorch in a row's box and score."""
     for module in ("onnxscript", "onnxruntime"):
         import_extra(module, "export")
-    checkpoint = read_weights(weights)
     model = load_model(checkpoint)
     card = ModelCard.of(model, checkpoint, input_size)
     card = replace(card, framing=Framing(card.typical_input()))
@@ -80,23 +77,15 @@ def export_onnx(weights: str | Path, out: str | Path, input_size: int | tuple[in
     content = program.model_proto.SerializeToString()
 
     with tempfile.TemporaryDirectory() as folder:
-        (trial := Path(folder) / out.name).write_bytes(content)
+        (trial := Path(folder) / "model.onnx").write_bytes(content)
         run = open_onnx(trial, "onnxruntime", "cpu", None).run
     spare = int(isinstance(model.detector.decoder, PeakDecoder))  # A peak may lie on the line.
     with torch.no_grad():
         batches = (images[:1].permute(0, 3, 1, 2), images.permute(0, 3, 1, 2))
         difference = max(_difference(network.network(b), run(b), spare) for b in batches)
     if not difference <= TOLERANCE:
-        raise InputError(f"{weights}: the export differs from PyTorch by {difference:.2g}, so {out} was not written")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(out) as file:
-        file.write(content)
-    return difference
-
-
-def refuse_other_suffix(out: Path) -> None:
-    if out.suffix != ".onnx":
-        raise InputError(f"{out}: the name must end in .onnx")
+        raise InputError(f"{checkpoint.source}: not exported, since that differs from PyTorch by {difference:.2g}")
+    return content, difference
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """An exported file with its dense convolutions in INT8, and how much quicker that is."""
 
+import copy
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from aqfnet_d2.deploy.switching import Run
 from aqfnet_d2.modeling.structures import RankedBoxes
 from aqfnet_d2.pictures import Frame
 
-_CALIBRATION_INPUTS, _TIMED_RUNS = 64, 20
+CALIBRATION_INPUTS, _TIMED_RUNS = 64, 20
 _LEAST_SPEED_UP, _MOST_AP_LOST = 1.3, 1.0
 
 
@@ -34,14 +35,14 @@ class Int8Trial:
         return figures if self.pays else f"{figures}; it must have {_LEAST_SPEED_UP}, within {_MOST_AP_LOST:g} AP"
 
 
-def network_inputs(plain: Path, frames: Iterable[Frame]) -> list[Tensor]:
+def network_inputs(plain: Predictor, frames: Iterable[Frame]) -> list[Tensor]:
     """A sample of what the network is given for these frames, which may be their tiles."""
-    predictor, rng = Predictor(plain), np.random.default_rng(0)
+    predictor, rng = copy.copy(plain), np.random.default_rng(0)
     run, sample = predictor.runtime.run, list[tuple[float, Tensor]]()
 
     def run_and_keep(images: Tensor) -> RankedBoxes:
         sample.append((rng.random(), images))
-        sample[:] = sorted(sample, key=lambda drawn: drawn[0])[:_CALIBRATION_INPUTS]
+        sample[:] = sorted(sample, key=lambda drawn: drawn[0])[:CALIBRATION_INPUTS]
         return run(images)
 
     predictor.runtime = predictor.runtime._replace(run=run_and_keep)
