@@ -9,7 +9,7 @@ import torch
 from conftest import AWKWARD_NAMES
 from detectron2.config import get_cfg
 from detectron2.engine import DefaultPredictor
-from helpers import random_picture, rows_of, set_distance, stirred, tiny_model, write_image
+from helpers import random_images, random_picture, rows_of, set_distance, stirred, tiny_model, write_image
 
 from aqfnet_d2 import InputError, Predictor, save_model
 from aqfnet_d2.pictures import read_picture
@@ -101,6 +101,21 @@ def test_a_cpu_moves_to_openvino_once_the_work_repays_it_and_gets_the_same_boxes
     results = predictor(files * 10)
     assert predictor.runtime.run._converted[128, 128] is not predictor.runtime.run.on_pytorch
     assert all(set_distance(rows_of(r["instances"]), e) < 1e-3 for r, e in zip(results[-5:], expected, strict=True))
+
+
+def test_openvino_gives_each_of_ccms_counts_its_boxes_with_or_without_a_fixed_decoder(tmp_path, monkeypatch):
+    monkeypatch.setattr("aqfnet_d2.deploy.on_openvino._MOST_FIXED_COUNTS", 1)
+    model = stirred(tiny_model("model.backbone.bottom_up.name=test_convnext", "model.backbone.context=null"))
+    images, ccm = random_images(8), model.detector.adaptive.ccm
+    ccm.classifier.bias.data -= model.detector(images).level_logits.mean(0)  # So that the images differ in level.
+    save_model(model, tmp_path / "m.pth")
+    runs = [
+        Predictor(tmp_path / "m.pth", runtime=name, precision="fp32").runtime.run for name in ("pytorch", "openvino")
+    ]
+    expected, actual = (run(images) for run in runs)
+    assert len(runs[1]._converted[64, 64]._for_one_count) == 1 < len(set(expected.counts.tolist()))
+    assert torch.equal(actual.counts, expected.counts)
+    assert all(set_distance(ours, theirs) < 1e-3 for ours, theirs in zip(actual.boxes, expected.boxes, strict=True))
 
 
 @pytest.mark.parametrize("runtime", ["pytorch", "openvino"])

@@ -5,7 +5,10 @@ for what follows its last matrix products, such as their boxes. The second is in
 coordinates in bf16 would move tiny boxes enough to cost AP.
 """
 
+import threading
 import warnings
+from collections.abc import Callable
+from functools import cache
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -21,7 +24,15 @@ from aqfnet_d2.modeling.structures import Proposals, RankedBoxes
 from aqfnet_d2.runtime.hardware import pick_dtype
 
 _BUCKETS = 16  # OpenVINO compiles and keeps kernels for each number of queries that it meets.
+_MOST_FIXED_COUNTS = 4
+_TYPES_AS_THEY_ARE = {"EXECUTION_MODE_HINT": "ACCURACY"}
 _TYPES = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
+
+
+@cache
+def core() -> Any:
+    """One for the process, so that models share their threads."""
+    return import_extra("openvino", "openvino").Core()
 
 
 class OpenVINOModel:
@@ -31,28 +42,44 @@ class OpenVINOModel:
         library = import_extra("openvino", "openvino")
         kind = getattr(library.Type, _TYPES[pick_dtype(precision or "auto", torch.device("cpu"))])
         rewrites.drop_pooling_indices(encoder)
+        rewrites.read_sums_as_tokens(encoder)
         if kind == library.Type.bf16:
             encoder, decoder = rewrites.hand_over_maps_in_bf16(encoder, decoder)
             rewrites.multiply_in_bf16(decoder)
-        settings = {"INFERENCE_PRECISION_HINT": kind}, {"EXECUTION_MODE_HINT": "ACCURACY"}  # Types as they are.
-        # Pinned threads would fight with those that decode the next frames.
-        self._halves = [
-            library.Core().compile_model(half, "CPU", setting | {"ENABLE_CPU_PINNING": False})
-            for half, setting in zip((encoder, decoder), settings, strict=True)
-        ]
-        self._idle: SimpleQueue[list[Any]] = SimpleQueue()
+        self._encoder, self._decoder = _compile(encoder, {"INFERENCE_PRECISION_HINT": kind}), decoder
+        self._for_any_count = _compile(decoder, _TYPES_AS_THEY_ARE)
+        self._for_one_count: dict[int, Any] = {}
+        self._has_count_levels = any(len(port.partial_shape) == 2 for port in encoder.outputs)
+        self._counts_at = next(i for i, port in enumerate(encoder.outputs) if not port.element_type.is_real())
+        self._compiling = threading.Lock()
+        self._idle: SimpleQueue[Callable[[Any], Any]] = SimpleQueue()
 
     def __call__(self, images: Tensor) -> RankedBoxes:
         try:
-            encoder, decoder = self._idle.get_nowait()
+            request_for = self._idle.get_nowait()
         except Empty:
-            encoder, decoder = (half.create_infer_request() for half in self._halves)
-        results = []
+            request_for = cache(lambda model: model.create_infer_request())
+        encoder, results = request_for(self._encoder), []
         for image in images.permute(0, 2, 3, 1).contiguous().numpy()[:, None]:
-            encoder.infer(image, share_inputs=True, share_outputs=True)
+            count = encoder.infer(image, share_inputs=True, share_outputs=True)[self._counts_at].item()
+            decoder = request_for(self._decoder_for(count))
             results.append(decoder.infer(encoder.output_tensors, share_inputs=True).to_tuple())
-        self._idle.put([encoder, decoder])
+        self._idle.put(request_for)
         return RankedBoxes(*(torch.from_numpy(np.concatenate(field)) for field in zip(*results, strict=True)))
+
+    def _decoder_for(self, count: int) -> Any:
+        """CCM has few query counts, so each gets a decoder of fixed shapes, which is a fifth quicker."""
+        with self._compiling:
+            known = self._for_one_count
+            if self._has_count_levels and count not in known and len(known) < _MOST_FIXED_COUNTS:
+                fixed = rewrites.with_constant_input(self._decoder, self._counts_at, [count])
+                known[count] = _compile(fixed, _TYPES_AS_THEY_ARE)
+            return known.get(count, self._for_any_count)
+
+
+def _compile(model: Any, settings: dict[str, Any]) -> Any:
+    """Pinned threads would fight with those that decode the next frames."""
+    return core().compile_model(model, "CPU", settings | {"ENABLE_CPU_PINNING": False})
 
 
 def from_onnx(model: Any, precision: str | None) -> OpenVINOModel:

@@ -25,6 +25,15 @@ def make_shapes_constant(model: Any) -> None:
             node.output(0).replace(constant.output(0))
 
 
+def with_constant_input(model: Any, index: int, values: list[int]) -> Any:
+    """A copy that ignores one of its inputs, and so knows every shape that follows from it."""
+    fixed = model.clone()
+    port = fixed.get_parameters()[index].output(0)
+    port.replace(_library().opset13.constant(values, port.get_element_type()).output(0))
+    fixed.validate_nodes_and_infer_types()
+    return fixed
+
+
 def drop_pooling_indices(model: Any) -> None:
     """Max pooling fills and reorders a map of indices even when nothing reads it."""
     for node in _nodes(model, "MaxPool"):
@@ -33,6 +42,17 @@ def drop_pooling_indices(model: Any) -> None:
         if is_plain and set(settings["strides"]) == {1} and not node.output(1).get_target_inputs():
             shape = (settings[key] for key in ("strides", "pads_begin", "pads_end", "kernel"))
             node.output(0).replace(_library().opset1.max_pool(node.input_value(0), *shape).output(0))
+
+
+def read_sums_as_tokens(model: Any) -> None:
+    """A map is read as tokens for nothing, but a sum of maps is copied twice. Pooling by 1 makes it a plain map."""
+    for node in _nodes(model, "Transpose"):
+        source = node.input_value(0)
+        if source.node.get_type_name() == "Add" and len(source.partial_shape) == 4:
+            first, second = (port.partial_shape for port in source.node.input_values())
+            if first == second:
+                same = _library().opset1.avg_pool(source, [1, 1], [0, 0], [0, 0], [1, 1], True)
+                node.input(0).replace_source_output(same.output(0))
 
 
 def hand_over_maps_in_bf16(encoder: Any, decoder: Any) -> tuple[Any, Any]:

@@ -13,7 +13,7 @@ from aqfnet_d2.checkpoint import read_weights
 from aqfnet_d2.checkpoint.loading import load_model
 from aqfnet_d2.deploy.extras import import_extra
 from aqfnet_d2.deploy.model_card import METADATA_KEY, ModelCard
-from aqfnet_d2.deploy.on_openvino import from_onnx
+from aqfnet_d2.deploy.on_openvino import core, from_onnx
 from aqfnet_d2.deploy.switching import Run, SwitchingRun
 from aqfnet_d2.errors import InputError
 from aqfnet_d2.modeling.fused import BoxFinder, fused_copy
@@ -102,7 +102,7 @@ def _on_onnxruntime(library: Any, path: Path, device: torch.device, precision: s
 
 def _on_openvino(library: Any, path: Path, device: torch.device, precision: str | None) -> tuple[Run, str]:
     _refuse_gpu(device)
-    model = library.Core().read_model(path)
+    model = core().read_model(path)
     metadata = model.get_rt_info(["framework", METADATA_KEY]).astype(str)
     return from_onnx(model, precision), metadata
 
