@@ -33,6 +33,12 @@ def test_a_format_1_checkpoint_gives_the_same_boxes_and_scores_its_own_held_out_
     assert [Path(record.file_name).name for record in scored] == RESULTS["held_out"]
 
 
+@pytest.mark.parametrize("runtime", ["onnxruntime", "openvino"])
+def test_its_onnx_file_gives_the_same_boxes(stopped_run, runtime):
+    rows = rows_of(Predictor("run/model.onnx", 0, runtime=runtime, precision="fp32")("data/0.png")["instances"])
+    assert set_distance(rows, torch.tensor(RESULTS["rows"])) < 1e-3
+
+
 @pytest.mark.parametrize("way", ["aqfnet train", "its config", "a config that has changed since"])
 def test_a_format_1_run_resumes(stopped_run, way):
     if way == "aqfnet train":

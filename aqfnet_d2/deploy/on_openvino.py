@@ -49,8 +49,7 @@ class OpenVINOModel:
         self._encoder, self._decoder = _compile(encoder, {"INFERENCE_PRECISION_HINT": kind}), decoder
         self._for_any_count = _compile(decoder, _TYPES_AS_THEY_ARE)
         self._for_one_count: dict[int, Any] = {}
-        self._has_count_levels = any(len(port.partial_shape) == 2 for port in encoder.outputs)
-        self._counts_at = next(i for i, port in enumerate(encoder.outputs) if not port.element_type.is_real())
+        self._ccm_count_at = _place_of_ccms_count(encoder)
         self._compiling = threading.Lock()
         self._idle: SimpleQueue[Callable[[Any], Any]] = SimpleQueue()
 
@@ -61,20 +60,27 @@ class OpenVINOModel:
             request_for = cache(lambda model: model.create_infer_request())
         encoder, results = request_for(self._encoder), []
         for image in images.permute(0, 2, 3, 1).contiguous().numpy()[:, None]:
-            count = encoder.infer(image, share_inputs=True, share_outputs=True)[self._counts_at].item()
-            decoder = request_for(self._decoder_for(count))
+            decoder = request_for(self._decoder_for(encoder.infer(image, share_inputs=True, share_outputs=True)))
             results.append(decoder.infer(encoder.output_tensors, share_inputs=True).to_tuple())
         self._idle.put(request_for)
         return RankedBoxes(*(torch.from_numpy(np.concatenate(field)) for field in zip(*results, strict=True)))
 
-    def _decoder_for(self, count: int) -> Any:
+    def _decoder_for(self, encoded: Any) -> Any:
         """CCM has few query counts, so each gets a decoder of fixed shapes, which is a fifth quicker."""
+        if self._ccm_count_at is None:
+            return self._for_any_count
+        count, known = encoded[self._ccm_count_at].item(), self._for_one_count
         with self._compiling:
-            known = self._for_one_count
-            if self._has_count_levels and count not in known and len(known) < _MOST_FIXED_COUNTS:
-                fixed = rewrites.with_constant_input(self._decoder, self._counts_at, [count])
+            if count not in known and len(known) < _MOST_FIXED_COUNTS:
+                fixed = rewrites.with_constant_input(self._decoder, self._ccm_count_at, [count])
                 known[count] = _compile(fixed, _TYPES_AS_THEY_ARE)
-            return known.get(count, self._for_any_count)
+        return known.get(count, self._for_any_count)
+
+
+def _place_of_ccms_count(encoder: Any) -> int | None:
+    """Of the encoder's outputs, the count is (B,), and only CCM's logits are (B, levels)."""
+    ranks = [len(port.partial_shape) for port in encoder.outputs]
+    return ranks.index(1) if {1, 2} <= set(ranks) else None
 
 
 def _compile(model: Any, settings: dict[str, Any]) -> Any:
