@@ -6,11 +6,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.start_up", description=__doc__)
-    parser.add_argument("--weights", required=True)
+    parser.add_argument("--weights", required=True, help="in a finished run's folder")
     parser.add_argument("--data", required=True, help="a small labelled folder")
     parser.add_argument("--image", required=True)
     parser.add_argument("--repeats", type=int, default=3)
@@ -26,6 +27,8 @@ def main() -> None:
             "predict, one image": [*aqfnet, "predict", *weights, args.image, "--out", "OUT"],
             "eval": [*aqfnet, "eval", *weights, "--data", args.data, "--out", "OUT"],
             "train, one step": [*aqfnet, "train", *weights, "--data", args.data, "--out", "OUT", "train.max_iter=1"],
+            "survey": [*aqfnet, "survey", *weights, args.data, "--out", "OUT"],
+            "compare": [*aqfnet, "compare", str(Path(args.weights).parent), "--out", "OUT"],
             "export": [*aqfnet, "export", *weights, "--out", "OUT.onnx"],
             "explain": [*aqfnet, "explain", *weights, args.image, "--out", "OUT"],
         }
