@@ -90,6 +90,11 @@ def test_a_long_run_of_n_starts_from_the_stronger_backbone_unless_weights_are_gi
     assert backbone("timm/convnext_atto", 20) == ("convnext_atto", None)
 
 
+def test_a_few_held_out_images_do_not_choose_among_unfinished_models():
+    few, many = fitted(50, 5).train, fitted(2000, 5).train
+    assert few.checkpoint_period < few.eval_period == few.epochs and many.eval_period <= many.epochs / 10
+
+
 def test_the_length_suits_the_data_and_overrides_win():
     few, many = (fitted(images, 5).train.epochs * (images // 8) for images in (50, 2000))
     assert 1000 <= few < 1010 and many == 10_000

@@ -35,6 +35,7 @@ _DFINE_SIZES = {"hgnetv2_b0": "s", "hgnetv2_b2": "m"}
 _PAPER_DENSITY = 300  # Above the 99th percentile of VisDrone's objects an image, which the paper's budgets suit.
 _LARGEST_BUDGET_FACTOR = 5
 _MOST_EVALUATIONS = 10
+_OBJECTS_TO_CHOOSE_BY = 2000  # With fewer, the held-out tenth would choose an unfinished model by luck.
 _LEAST_SIDE, _AMPLE_SIDE = 16, 32  # Of the median object, in pixels. Larger objects gain little from more.
 _MOST_ENLARGED = 2.0
 _PANE_IN_OBJECTS = 2.0  # A mosaic's pane is at least this many median objects long.
@@ -167,8 +168,8 @@ def _choose_length(cfg: DictConfig, train: Split) -> None:
     epoch = steps_per_epoch(len(train.records), batch)
     if settings.minutes or settings.max_iter:
         return
-    if settings.epochs is None:
-        objects = sum(record.object_count for record in train.records)
+    objects = sum(record.object_count for record in train.records)
+    if is_default_length := settings.epochs is None:
         on_gpu = pick_device(settings.device).type == "cuda"
         affordable = _STEPS_ON_A_GPU if on_gpu else _STEPS_ON_A_CORE[size_of(cfg)] * min(core_count(), 8)
         settings.epochs = math.ceil(min(max(_STEPS_AN_OBJECT * objects, _FEWEST_STEPS), affordable) / epoch)
@@ -176,3 +177,5 @@ def _choose_length(cfg: DictConfig, train: Split) -> None:
     cfg.lr_multiplier.warmup_steps = min(cfg.lr_multiplier.warmup_steps, math.ceil(steps / 10))
     settings.eval_period = math.ceil(max(settings.epochs / _MOST_EVALUATIONS, min(settings.epochs, 300 / epoch)))
     settings.checkpoint_period = math.ceil(min(settings.eval_period, 500 / epoch))
+    if is_default_length and objects < _OBJECTS_TO_CHOOSE_BY:
+        settings.eval_period = settings.epochs
