@@ -67,8 +67,9 @@ def test_a_failed_download_names_the_choices_and_trains_nothing(data, tmp_path, 
     assert not (tmp_path / "run").exists()
 
 
-def fitted(images, objects, *overrides, side=24, frame=(640, 512)):
-    record = make_record([[1, 1, side, side]] * objects, [0] * objects, size=frame)
+def fitted(images, objects, *overrides, side=24, frame=(640, 512), spread=0):
+    corners = np.random.default_rng(0).random((objects, 2)) * spread * (np.array(frame) - side)
+    record = make_record([[x + 1, y + 1, side, side] for x, y in corners], [0] * objects, size=frame)
     split = Split("", "", ["a"], [1], [record] * images)
     return fit_to_data(starting_config(None, "none", "n"), split, ["train.device=cpu", *overrides])
 
@@ -103,7 +104,11 @@ def test_the_length_suits_the_data_and_overrides_win():
 
 
 def test_budgets_rise_only_for_dense_data():
-    assert [fitted(10, objects).model.num_queries for objects in (100, 400)] == [32, 80]
+    def queries(objects, spread, *overrides):
+        return fitted(10, objects, *overrides, spread=spread).model.num_queries
+
+    assert [queries(objects, 1, "dataloader.train.augmentation.mosaic=0") for objects in (100, 400)] == [32, 80]
+    assert queries(10, spread=1) == 32 and queries(10, spread=0.05) == 70
 
 
 def test_objects_get_enough_pixels_and_fit_their_crops():

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from detectron2.config import LazyCall
 from omegaconf import DictConfig
+from scipy.spatial import KDTree
 
 from aqfnet_d2.boxes import box_areas, box_sides
 from aqfnet_d2.checkpoint import BackboneWeights, Checkpoint, read_start
@@ -34,6 +35,8 @@ _STRONGER_WEIGHTS, _STRONGER_LAST_DEPTH, _MINUTES_FOR_STRONGER = "timm/convnext_
 _DFINE_SIZES = {"hgnetv2_b0": "s", "hgnetv2_b2": "m"}
 _PAPER_DENSITY = 300  # Above the 99th percentile of VisDrone's objects an image, which the paper's budgets suit.
 _LARGEST_BUDGET_FACTOR = 5
+_QUERIES_A_NEIGHBOUR = 7  # A mosaic holds about 3.3 times the objects of one pane, and each does best with two.
+_IMAGES_TO_SAMPLE = 500
 _MOST_EVALUATIONS = 10
 _OBJECTS_TO_CHOOSE_BY = 2000  # With fewer, the held-out tenth would choose an unfinished model by luck.
 _LEAST_SIDE, _AMPLE_SIDE = 16, 32  # Of the median object, in pixels. Larger objects gain little from more.
@@ -146,6 +149,8 @@ def _choose_budgets(cfg: DictConfig, train: Split) -> None:
     framing = Framing(size, model.native_scale)
     crops = [max(1, math.prod(framing(r.height, r.width)) / math.prod(size)) for r in train.records]
     dense_count = np.percentile(np.divide([record.object_count for record in train.records], crops), 99)
+    if model.native_scale and cfg.dataloader.train.augmentation.mosaic:
+        dense_count = max(dense_count, _QUERIES_A_NEIGHBOUR * _neighbours(train, min(size) / 2 / model.native_scale))
     factor = float(np.clip(dense_count / model.num_queries, 1, _LARGEST_BUDGET_FACTOR))
     model.num_queries = math.ceil(model.num_queries * factor)
     model.criterion.level_bounds = [math.ceil(bound * factor) for bound in model.criterion.level_bounds]
@@ -153,6 +158,13 @@ def _choose_budgets(cfg: DictConfig, train: Split) -> None:
         model.adaptive.budgets = [math.ceil(budget * factor) for budget in model.adaptive.budgets]
     if np.percentile([record.object_count for record in train.records], 99) > _PAPER_DENSITY:
         cfg.train.best_metric = "coco_500/AP"
+
+
+def _neighbours(train: Split, side: float) -> float:
+    """The mean number of objects in a square around one. Objects crowd, and crops are made where they are."""
+    boxes = [record.boxes for record in train.records if len(record.boxes)]
+    trees = [KDTree((each[:, :2] + each[:, 2:]) / 2) for each in boxes[:: math.ceil(len(boxes) / _IMAGES_TO_SAMPLE)]]
+    return sum(tree.count_neighbors(tree, side / 2, p=np.inf) for tree in trees) / sum(tree.n for tree in trees)
 
 
 def _choose_batch(cfg: DictConfig, train: Split) -> None:

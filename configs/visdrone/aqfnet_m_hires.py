@@ -3,6 +3,7 @@
 from ..common.hires_recipe import dataloader, lr_multiplier, optimizer, train
 from ..common.models import quick_m as model
 
+model.num_queries = 128  # About two for each object in a mosaic.
 optimizer.update(lr=1e-3, backbone_lr=2e-4)
 train.init_checkpoint = "timm/hgnetv2_b2.ssld_stage1_in22k_in1k"
 train.best_metric = "coco_500/AP"
