@@ -42,7 +42,10 @@ def main() -> None:
         runs = {path.name: _peer(path, image) for path in args.peers}
         for title, model in _MODELS.items():
             runs[title] = partial(Predictor(work.weights(*model), runtime="openvino").runtime.run, image)
-        seconds = np.array([[_second_run(run) for run in runs.values()] for _ in range(args.rounds)])
+        seconds, rng = np.zeros((args.rounds, len(runs))), np.random.default_rng(0)
+        for times in seconds:
+            for turn in rng.permutation(len(runs)):  # So that no model always follows the same one.
+                times[turn] = _second_run(list(runs.values())[turn])
 
     print(f"{describe_device(work.device)}\n\n| Model | Median, ms | × the first | Quartiles |\n|---|--:|--:|--:|")
     for title, times in zip(runs, seconds.T, strict=True):
