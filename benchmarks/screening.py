@@ -16,7 +16,7 @@ from aqfnet_d2.engine.config import apply_overrides, common_config
 from aqfnet_d2.engine.defaults import DEFAULT_WEIGHTS
 from aqfnet_d2.modeling.sizes import aqfnet, dfine, quick
 
-_STEPS = 1000
+_STEPS, _ONLY_AT_THE_END = 1000, 10**9
 _ADDITIONS = ("fqsa", "lrea", "ccm", "pki")
 
 
@@ -38,7 +38,7 @@ def main() -> None:
         cfg = common_config("hires_recipe")
         cfg.model = _ours(args.add) if args.model == "ours" else _at_our_size(args.model == "paper")
         cfg.train.update(init_checkpoint=DEFAULT_WEIGHTS["n"], max_iter=_STEPS, seed=0, log_period=100)
-        cfg.train.update(eval_period=_STEPS, checkpoint_period=_STEPS)  # In epochs, so only at the end.
+        cfg.train.update(eval_period=_ONLY_AT_THE_END, checkpoint_period=_ONLY_AT_THE_END)
         run(apply_overrides(cfg, [f"train.output_dir={args.out}", *args.overrides]), splits=(train, held))
 
 
