@@ -107,6 +107,7 @@ def test_a_box_moves_and_grows_by_as_many_pixels_in_a_frame_as_in_a_crop(head):
         detector.decoder.get_submodule(head).layers[-1].bias += torch.tensor([0.2, -0.1, 3.0, 1.0])
         after = detector(image).ordinary.reference[0]
         query = ((before[:, :2] - 0.5).norm(dim=1) + 100 * before[:, 2]).argmin()
+        torch.testing.assert_close(before[query, 2:] * pixels[2:], torch.full((2,), 0.05 * 64))  # Its anchor.
         return torch.cat([after[query, :2] - before[query, :2], after[query, 2:]]) * pixels
 
     in_crop = finest_central_box(64, 64)
