@@ -29,8 +29,6 @@ def measure(case: Case, work: Workload, seconds: float) -> Result:
     prepare = getattr(importlib.import_module(f"benchmarks.{module}"), name)
     assert work.split.records  # Read now, so that it is not timed.
     work.reset_peak_memory()
-    if work.on_gpu:
-        torch.cuda.set_device(work.device)
 
     def timed() -> float:
         begin = time.perf_counter()

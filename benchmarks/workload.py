@@ -48,6 +48,7 @@ class Workload:
 
     def reset_peak_memory(self) -> None:
         if self.on_gpu:
+            torch.cuda.set_device(self.device)  # Also starts CUDA, which a new process has not done yet.
             gc.collect()
             torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats(self.device)
