@@ -46,7 +46,7 @@ def emulated_graphs(monkeypatch):
 @pytest.fixture
 def gpu_convolutions(monkeypatch):
     """The CPU's own backward pass for wide kernels loops over images; a GPU never takes it."""
-    monkeypatch.setattr(depthwise._WideKernelOnCPU, "apply", depthwise._convolve)
+    monkeypatch.setattr(depthwise.WideKernel, "apply", depthwise.convolve)
 
 
 def make_step(config=TINY_CONFIG, optimizer=None, **options):

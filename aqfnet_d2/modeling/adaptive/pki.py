@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from aqfnet_d2.components import component
-from aqfnet_d2.modeling.depthwise import DepthwiseConv, depthwise_conv, plain_depthwise
+from aqfnet_d2.modeling.depthwise import DepthwiseConv, depthwise_conv
 from aqfnet_d2.modeling.layers import ConvNorm, Fusable
 
 _KERNELS = (3, 5, 7, 9, 11)
@@ -29,7 +29,9 @@ class MultiKernelConv(Fusable):
         return depthwise_conv(x, *self.summed_kernel())
 
     def fused(self) -> nn.Module:
-        return plain_depthwise(*self.summed_kernel())
+        conv = DepthwiseConv(self.channels, _KERNELS[-1], device="meta")
+        conv.weight, conv.bias = map(nn.Parameter, self.summed_kernel())
+        return conv
 
 
 class BoxBlur(nn.Module):
