@@ -16,9 +16,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from aqfnet_d2.deploy import rewrites
 from aqfnet_d2.deploy.extras import import_extra
 from aqfnet_d2.deploy.model_card import ENCODED_PREFIX
+from aqfnet_d2.deploy.rewrites import graph, layouts, sampling
+from aqfnet_d2.deploy.rewrites.precision import multiply_in_bf16
 from aqfnet_d2.modeling.fused import BoxFinder
 from aqfnet_d2.modeling.structures import Proposals, RankedBoxes
 from aqfnet_d2.runtime.hardware import pick_dtype
@@ -39,15 +40,14 @@ class OpenVINOModel:
     """uint8 RGB images (B, 3, H, W) to `RankedBoxes`. Each caller gets infer requests of its own."""
 
     def __init__(self, encoder: Any, decoder: Any, precision: str | None) -> None:
-        library = import_extra("openvino", "openvino")
-        kind = getattr(library.Type, _TYPES[pick_dtype(precision or "auto", torch.device("cpu"))])
-        rewrites.drop_pooling_indices(encoder)
-        rewrites.read_sums_as_tokens(encoder)
-        if kind == library.Type.bf16:
-            encoder, decoder = rewrites.hand_over_maps_in_bf16(encoder, decoder)
-            rewrites.multiply_in_bf16(decoder)
-        self._encoder, self._decoder = _compile(encoder, {"INFERENCE_PRECISION_HINT": kind}), decoder
-        self._for_any_count = _compile(decoder, _TYPES_AS_THEY_ARE)
+        self._kind = _TYPES[pick_dtype(precision or "auto", torch.device("cpu"))]
+        layouts.drop_pooling_indices(encoder)
+        if self._kind == "bf16":
+            multiply_in_bf16(decoder)
+        encoder = layouts.giving_tokens(encoder, self._kind)
+        layouts.read_sums_as_tokens(encoder)
+        self._encoder = compile_model(encoder, {"INFERENCE_PRECISION_HINT": self._kind})
+        self._decoder, self._for_any_count = decoder, self._compile_decoder(decoder.clone())
         self._for_one_count: dict[int, Any] = {}
         self._ccm_count_at = _place_of_ccms_count(encoder)
         self._compiling = threading.Lock()
@@ -72,9 +72,14 @@ class OpenVINOModel:
         count, known = encoded[self._ccm_count_at].item(), self._for_one_count
         with self._compiling:
             if count not in known and len(known) < _MOST_FIXED_COUNTS:
-                fixed = rewrites.with_constant_input(self._decoder, self._ccm_count_at, [count])
-                known[count] = _compile(fixed, _TYPES_AS_THEY_ARE)
+                known[count] = self._compile_decoder(
+                    graph.with_constant_input(self._decoder, self._ccm_count_at, [count])
+                )
         return known.get(count, self._for_any_count)
+
+    def _compile_decoder(self, decoder: Any) -> Any:
+        sampling.look_up_samples(decoder)
+        return compile_model(layouts.taking_tokens(decoder, self._kind), _TYPES_AS_THEY_ARE)
 
 
 def _place_of_ccms_count(encoder: Any) -> int | None:
@@ -83,7 +88,7 @@ def _place_of_ccms_count(encoder: Any) -> int | None:
     return ranks.index(1) if {1, 2} <= set(ranks) else None
 
 
-def _compile(model: Any, settings: dict[str, Any]) -> Any:
+def compile_model(model: Any, settings: dict[str, Any]) -> Any:
     """Pinned threads would fight with those that decode the next frames."""
     return core().compile_model(model, "CPU", settings | {"ENABLE_CPU_PINNING": False})
 
@@ -94,7 +99,7 @@ def from_onnx(model: Any, precision: str | None) -> OpenVINOModel:
     model.reshape([1, *(side.get_length() for side in model.input().partial_shape[1:])])
     ports = (port for node in model.get_ordered_ops() for port in node.outputs())
     seam = [port for port in ports if any(name.startswith(ENCODED_PREFIX) for name in port.get_names())]
-    rewrites.make_shapes_constant(model)
+    graph.make_shapes_constant(model)
     consumers = [port.get_target_inputs() for port in seam]
     encoder = library.Model(seam, model.get_parameters()).clone()
     inputs = [library.op.Parameter(port.get_element_type(), port.get_partial_shape()) for port in seam]
