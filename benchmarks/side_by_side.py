@@ -13,7 +13,7 @@ from torch import Tensor
 
 from aqfnet_d2 import Predictor
 from aqfnet_d2.console import reporting_errors
-from aqfnet_d2.deploy.extras import import_extra
+from aqfnet_d2.deploy.on_openvino import compile_model
 from aqfnet_d2.runtime.hardware import describe_device
 from benchmarks.workload import Workload
 
@@ -54,8 +54,8 @@ def main() -> None:
 
 
 def _peer(path: Path, image: Tensor) -> Callable[[], object]:
-    """Unpinned, as ours are. Any input that is not the image is taken to be its size."""
-    model = import_extra("openvino", "openvino").Core().compile_model(path, "CPU", {"ENABLE_CPU_PINNING": False})
+    """On the same threads as ours. Any input that is not the image is taken to be its size."""
+    model = compile_model(path, {})
     pixels, size = (image / 255).contiguous().numpy(), np.array([image.shape[2:]])
     inputs = [pixels if len(port.partial_shape) == 4 else size for port in model.inputs]
     return partial(model, inputs, share_inputs=True)
