@@ -73,3 +73,13 @@ def test_a_map_is_read_as_tokens_once_for_the_model_and_for_its_output():
     tokens, sums = results(model, x)
     np.testing.assert_allclose(tokens, to_tokens(conv(x)).detach(), atol=1e-5)
     np.testing.assert_allclose(sums, tokens.sum(2), atol=1e-5)
+
+
+@pytest.mark.parametrize(("stride", "axis", "joins_left"), [(2, 1, 0), (1, 1, 1), (2, 2, 1)])
+def test_a_strided_convolution_reads_joined_maps_apart(stride, axis, joins_left):
+    inputs = torch.randn(1, 8, 9, 12), torch.randn(1, 5 if axis == 1 else 8, 9, 12)
+    conv = nn.Conv2d(torch.cat(inputs, axis).shape[1], 16, 3, stride, 1)
+    module = Wrapped(lambda *maps: conv(torch.cat(maps, axis)), conv)
+    layouts.convolve_before_joining(model := converted(module, *inputs))
+    assert len(nodes(model, "Concat")) == joins_left
+    assert_same(model, module, *inputs)

@@ -42,6 +42,7 @@ class OpenVINOModel:
     def __init__(self, encoder: Any, decoder: Any, precision: str | None) -> None:
         self._kind = _TYPES[pick_dtype(precision or "auto", torch.device("cpu"))]
         layouts.drop_pooling_indices(encoder)
+        layouts.convolve_before_joining(encoder)
         if self._kind == "bf16":
             multiply_in_bf16(decoder)
         encoder = layouts.giving_tokens(encoder, self._kind)

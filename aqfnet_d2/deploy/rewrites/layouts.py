@@ -31,6 +31,19 @@ def drop_pooling_indices(model: Any) -> None:
             node.output(0).replace(library().opset1.max_pool(node.input_value(0), *shape).output(0))
 
 
+def convolve_before_joining(model: Any) -> None:
+    """A strided convolution of two joined maps is a sum of two, and the sum is a much smaller map than the join."""
+    ops = library().opset13
+    for node in nodes(model, "Convolution"):
+        (joined, weights), settings = node.input_values(), node.get_attributes()
+        is_pair = joined.node.get_type_name() == "Concat" and joined.node.get_input_size() == 2
+        if is_pair and joined.node.get_attributes()["axis"] == 1 and settings["strides"] == [2, 2]:
+            parts = joined.node.input_values()
+            kernels = ops.variadic_split(weights, 1, [part.shape[1] for part in parts]).outputs()
+            first, second = (ops.convolution(*pair, **settings) for pair in zip(parts, kernels, strict=True))
+            node.output(0).replace((first + second).output(0))
+
+
 def read_sums_as_tokens(model: Any) -> None:
     """A map is read as tokens for nothing, but a sum of maps is copied twice. Pooling by 1 makes it a plain map."""
     for node in nodes(model, "Transpose"):
