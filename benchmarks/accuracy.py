@@ -50,16 +50,17 @@ def fast_paths(weights: Path, split: Split) -> None:
     eager = Predictor(weights, 0, precision="fp32", runtime="pytorch")
     detector = load_model(read_checkpoint(weights)).detector.to(eager.runtime.device)
     eager.runtime = eager.runtime._replace(run=torch.no_grad()(BoxFinder(detector, best_classes)))
-    with tempfile.TemporaryDirectory() as folder:
-        export(weights, onnx := Path(folder) / "model.onnx")
-        predictors = {
-            "Eager, fp32": eager,
-            "Predictor, PyTorch": Predictor(weights, 0, runtime="pytorch"),
-            "Predictor, OpenVINO": Predictor(weights, 0, runtime="openvino"),
-            "Predictor, bf16": Predictor(weights, 0, precision="bf16"),
-            "ONNX Runtime": Predictor(onnx, 0, runtime="onnxruntime"),
-            "The ONNX file on OpenVINO": Predictor(onnx, 0, runtime="openvino"),
-        }
+    predictors = {
+        "Eager, fp32": eager,
+        "Predictor, PyTorch": Predictor(weights, 0, runtime="pytorch"),
+        "Predictor, bf16": Predictor(weights, 0, precision="bf16"),
+    }
+    if eager.runtime.device.type == "cpu":
+        with tempfile.TemporaryDirectory() as folder:
+            export(weights, onnx := Path(folder) / "model.onnx")
+            predictors["Predictor, OpenVINO"] = Predictor(weights, 0, runtime="openvino")
+            predictors["ONNX Runtime"] = Predictor(onnx, 0, runtime="onnxruntime")
+            predictors["The ONNX file on OpenVINO"] = Predictor(onnx, 0, runtime="openvino")
     for title, predictor in predictors.items():
         report(title, through(predictor), split, lambda record: read_picture(record.file_name))
 
