@@ -45,8 +45,14 @@ def emulated_graphs(monkeypatch):
 
 @pytest.fixture
 def gpu_convolutions(monkeypatch):
-    """The CPU's own backward pass for wide kernels loops over images; a GPU never takes it."""
-    monkeypatch.setattr(depthwise.WideKernel, "apply", depthwise.convolve)
+    """The GPU's operators, in place of the CPU's own backward pass for wide kernels, which loops over images."""
+
+    def convolve(x, weight, bias, dilation, stride):
+        if depthwise.on_gpu.cudnn_is_slow(weight, dilation, stride):
+            return depthwise.on_gpu.convolve(x, weight, bias, dilation)
+        return depthwise.convolve(x, weight, bias, dilation, stride)
+
+    monkeypatch.setattr(depthwise.WideKernel, "apply", convolve)
 
 
 def make_step(config=TINY_CONFIG, optimizer=None, **options):
