@@ -82,6 +82,15 @@ def test_the_fused_network_equals_the_plain_one(model):
     assert set_distance(*rows) < 1e-3
 
 
+@torch.no_grad()
+def test_the_fused_neck_drops_the_convolutions_that_its_blocks_can_take_over():
+    neck = stirred(instantiate(load_config(ROOT / "configs/visdrone/aqfnet_m.py").model)).detector.backbone.double()
+    fused, images = fuse(copy.deepcopy(neck), but=(TimmBackbone,)), torch.randn(1, 3, 64, 96).double()
+    kept = [isinstance(layer, torch.nn.Conv2d) for layer in (*fused.projections, *fused.laterals)]
+    assert kept == [False, True, True, False, False]
+    torch.testing.assert_close(fused(images), neck(images))
+
+
 def test_the_fused_copy_follows_weights_that_change_in_evaluation():
     model, other = stirred(tiny_model()), stirred(tiny_model(seed=1))
     inputs = [{"image": random_images(1)[0]}]

@@ -1,5 +1,8 @@
 """The block that fuses two pyramid levels: D-FINE's RepNCSPELAN4. All maps are (B, C, H, W)."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -75,6 +78,20 @@ class _FusedFusionBlock(nn.Module):
         ]
         first = self.first(halves[1])
         return self.exit(torch.cat([*halves, first, self.second(first)], 1))
+
+
+@torch.no_grad()
+def fold_into(readers: Sequence[Any], source: Any) -> nn.Module:
+    """Joins a 1×1 convolution to each that reads it, if that takes fewer products. Returns what is left of it."""
+    outputs = sum(reader.out_channels for reader in readers)
+    if source.in_channels * outputs >= (source.in_channels + outputs) * source.out_channels:
+        return source
+    for reader in readers:
+        matrix = reader.weight.flatten(1)
+        reader.bias = nn.Parameter(matrix @ source.bias + (0 if reader.bias is None else reader.bias))
+        reader.weight = nn.Parameter((matrix @ source.weight.flatten(1))[..., None, None])
+        reader.in_channels = source.in_channels
+    return nn.Identity()
 
 
 def _pointwise(weight: Tensor, bias: Tensor | None) -> nn.Conv2d:

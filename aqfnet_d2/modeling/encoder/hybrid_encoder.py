@@ -1,18 +1,19 @@
 """The neck: attention on the top level, a path down the pyramid and one back up, then context per level."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from detectron2.modeling import Backbone
 from torch import Tensor, nn
 
 from aqfnet_d2.components import component
-from aqfnet_d2.modeling.encoder.fusion import FusionBlock
+from aqfnet_d2.modeling.encoder.fusion import FusionBlock, fold_into
 from aqfnet_d2.modeling.encoder.pyramid import Pyramid
-from aqfnet_d2.modeling.layers import ConvNorm
+from aqfnet_d2.modeling.layers import ConvNorm, Fusable
 
 
 @component
-class HybridEncoder(Pyramid):
+class HybridEncoder(Pyramid, Fusable):
     """A Detectron2 backbone: normalised (B, 3, H, W) to `{"p3": (B, C, H/8, W/8), "p4": ..., "p5": ...}`.
 
     Args:
@@ -60,3 +61,13 @@ class HybridEncoder(Pyramid):
         for downsample, fuse in zip(self.downsamples, self.back_up, strict=True):
             pyramid.append(fuse(downsample(pyramid[-1]), uppers.pop()))
         return pyramid
+
+    def fused(self) -> nn.Module:
+        """Projections and laterals have no activation, and only the fusion blocks' entries read them."""
+        if type(self) is HybridEncoder:  # A subclass may read them elsewhere.
+            down: Any = self.top_down
+            up: Any = self.back_up
+            for index, lateral in enumerate(self.laterals):
+                self.laterals[index] = fold_into([*down[index].of_neighbour, *up[-1 - index].of_level], lateral)
+                self.projections[-2 - index] = fold_into(down[index].of_level, self.projections[-2 - index])
+        return self
