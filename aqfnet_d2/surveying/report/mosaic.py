@@ -81,7 +81,7 @@ class Mosaic:
         sources = fine((across + 1) / 2 * picture.shape[1::-1] - 0.5)
 
         def warped(values: np.ndarray, interpolation: int) -> np.ndarray:
-            return cv2.remap(values, sources, np.empty(0), interpolation, borderMode=cv2.BORDER_REPLICATE)
+            return cv2.remap(values, sources[..., 0], sources[..., 1], interpolation, borderMode=cv2.BORDER_REPLICATE)
 
         to_edge = 1 - abs(across).max(2)
         nearness = (1 - np.linalg.norm(across, axis=2) / 1.5).clip(0) * (to_edge / _EDGE).clip(0, 1)
