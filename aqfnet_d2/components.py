@@ -22,13 +22,14 @@ ModuleClass = TypeVar("ModuleClass", bound=type[nn.Module])
 
 def component(cls: ModuleClass) -> ModuleClass:
     """Class decorator: lets checkpoints describe the module and rebuild it."""
+    if cls.__init__ is nn.Module.__init__:  # torch.compile replaces that with a function that cannot be pickled.
+        cls.__init__ = _construct_plainly  # type: ignore[method-assign, assignment]
     construct, signature = cls.__init__, inspect.signature(cls.__init__)
 
     @functools.wraps(construct)
     def construct_and_remember(self: nn.Module, *args: Any, **kwargs: Any) -> None:
         construct(self, *args, **kwargs)
-        _COMPONENTS.setdefault(cls.__name__, cls)  # A class that was pickled to another process skips its decorator.
-        _remember(self, cls, _by_name(signature.bind(self, *args, **kwargs)))
+        _note_construction(self, cls, signature.bind(self, *args, **kwargs))
 
     earlier = _COMPONENTS.get(cls.__name__)
     if earlier is not None and _origin(earlier) != _origin(cls):
@@ -36,6 +37,16 @@ def component(cls: ModuleClass) -> ModuleClass:
     cls.__init__ = construct_and_remember  # type: ignore[method-assign]
     _COMPONENTS[cls.__name__] = cls
     return cls
+
+
+def _construct_plainly(self: nn.Module) -> None:
+    nn.Module.__init__(self)
+
+
+def _note_construction(module: nn.Module, cls: type[nn.Module], call: inspect.BoundArguments) -> None:
+    """Not inside `component`: a config's class is pickled with its methods, and would take the whole registry along."""
+    _COMPONENTS.setdefault(cls.__name__, cls)  # A class that was pickled to another process skips its decorator.
+    _remember(module, cls, _by_name(call))
 
 
 def _is_component(target: Any) -> bool:

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 
+import cloudpickle
 import pytest
 import torch
 from detectron2.checkpoint import DetectionCheckpointer
@@ -13,7 +14,7 @@ from detectron2.config import LazyConfig, instantiate
 from detectron2.engine import SimpleTrainer, hooks
 from helpers import QUICK_CONFIG, ROOT, TINY_CONFIG, error_of, random_picture
 
-from aqfnet_d2 import InputError, Predictor, register_dataset
+from aqfnet_d2 import InputError, Predictor, component, register_dataset
 from aqfnet_d2.engine import load_config, main
 from aqfnet_d2.engine.initialise import initialise
 from aqfnet_d2.engine.parts import build_model
@@ -143,6 +144,14 @@ def test_the_guides_code_trains_and_its_checkpoint_opens_in_a_command_that_impor
     scope = {}
     exec(next(block for block in blocks if "RetinaNet" in block), scope)
     assert len(instantiate(scope["detector"]).eval()([{"image": torch.zeros(3, 64, 64)}])) == 1
+
+
+def test_a_configs_own_component_reaches_another_process_after_compiling():
+    torch.compile(torch.nn.ReLU(), backend="eager")(torch.zeros(1))
+    own = component(type("WithoutArguments", (torch.nn.Module,), {}))
+    script = "import pickle, sys, aqfnet_d2.components as c; print(c.describe(pickle.load(sys.stdin.buffer)()))"
+    result = subprocess.run([sys.executable, "-c", script], input=cloudpickle.dumps(own), capture_output=True)
+    assert result.stdout == b"{'component': 'WithoutArguments'}\n"
 
 
 def test_detectron2s_resnet_starts_from_its_own_kind_of_weights_file(tmp_path):
