@@ -1,5 +1,6 @@
 """Enters our model and data sets in Detectron2's registries, whether it is imported before this package or after."""
 
+import warnings
 from types import ModuleType
 from typing import Any
 
@@ -7,6 +8,8 @@ from wrapt import register_post_import_hook
 
 
 def register_with_detectron2() -> None:
+    # fvcore scripts its losses as it is imported, which no user can change.
+    warnings.filterwarnings("ignore", r"`torch\.jit\.script` is", FutureWarning, r"torch\.jit")
     register_post_import_hook(_add_model, "detectron2.modeling.meta_arch.build")
     register_post_import_hook(_add_data_sets, "detectron2.data.catalog")
     register_post_import_hook(_silence_telemetry, "detectron2.utils.file_io")

@@ -50,7 +50,7 @@ def video_frames(path: Path) -> Iterator[Frame]:
     try:
         with _opened(path) as container:
             stream = container.streams.video[0]
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
             rate = float(stream.average_rate or _UNSTATED_RATE)
             start = float((stream.start_time or 0) * stream.time_base)
             for decoded in container.decode(stream):
@@ -88,9 +88,10 @@ class VideoWriter:
             self.file = path.open("w+b")
             self.container = av.open(_Unnamed(self.file), "w", "mp4")
             self.stream: Any = self.container.add_stream("h264", options={"preset": "veryfast", "crf": "20"})
-            self.stream.height, self.stream.width = (side + side % 2 for side in size)  # Its colour is half size.
-            self.stream.pix_fmt, self.stream.time_base, self.stream.codec_context.time_base = "yuv420p", _TICK, _TICK
-            self.stream.codec_context.max_b_frames = 0  # With them, MP4 misstates the length of an uneven video.
+            codec = self.stream.codec_context
+            codec.height, codec.width = (side + side % 2 for side in size)  # Its colour is half size.
+            codec.pix_fmt, codec.time_base, self.stream.time_base = "yuv420p", _TICK, _TICK
+            codec.max_b_frames = 0  # With them, MP4 misstates the length of an uneven video.
 
     def write(self, picture: np.ndarray, seconds: float) -> None:
         even = np.pad(picture, [(0, picture.shape[0] % 2), (0, picture.shape[1] % 2), (0, 0)], "edge")
