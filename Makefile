@@ -10,7 +10,7 @@ install: .conda/.project
 	python3 -m venv --clear .conda/.bootstrap
 	.conda/.bootstrap/bin/pip install --quiet py-rattler pyyaml
 	.conda/.bootstrap/bin/python tools/create_env.py environment.yml .conda
-	$(BIN)/python -m compileall -qq -j0 .conda/lib/python3.12/site-packages || true # Or each start compiles timm and SymPy.
+	$(BIN)/python -m compileall -qq -j0 .conda/lib/python3.??/site-packages || true # Or each start compiles timm and SymPy.
 	touch $@
 
 .conda/.project: .conda/.packages setup.cfg pyproject.toml
@@ -30,7 +30,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy aqfnet_d2 benchmarks tools train_net.py
-	cd aqfnet_d2/surveying/report && npx --yes @biomejs/biome@2.4.10 ci --error-on-warnings # Needs Node.js.
+	cd aqfnet_d2/surveying/report && npx --yes @biomejs/biome@2.6.13 ci --error-on-warnings # Needs Node.js 26.
 
 benchmark: install
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -9,7 +9,7 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import nn
 
@@ -17,13 +17,12 @@ from aqfnet_d2.errors import InputError
 from aqfnet_d2.stock_parts import stock_name, stock_part
 
 _COMPONENTS: dict[str, type[nn.Module]] = {}
-ModuleClass = TypeVar("ModuleClass", bound=type[nn.Module])
 
 
-def component(cls: ModuleClass) -> ModuleClass:
+def component[ModuleClass: type[nn.Module]](cls: ModuleClass) -> ModuleClass:
     """Class decorator: lets checkpoints describe the module and rebuild it."""
     if cls.__init__ is nn.Module.__init__:  # torch.compile replaces that with a function that cannot be pickled.
-        cls.__init__ = _construct_plainly  # type: ignore[method-assign, assignment]
+        cls.__init__ = _construct_plainly  # type: ignore[method-assign]
     construct, signature = cls.__init__, inspect.signature(cls.__init__)
 
     @functools.wraps(construct)

@@ -4,18 +4,13 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def map_ahead(
+def map_ahead[Item, Result](
     function: Callable[[Item], Result],
     items: Iterable[Item],
     ahead: int,
@@ -31,8 +26,3 @@ def map_ahead(
                 yield pending.popleft()[0].result()
         while pending:
             yield pending.popleft()[0].result()
-
-
-def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    iterator = iter(items)
-    return iter(lambda: list(islice(iterator, size)), [])

@@ -3,11 +3,8 @@
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TypeVar
 
 from tqdm import tqdm
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -16,7 +13,7 @@ class Progress:
 
     wanted: bool = False
 
-    def __call__(self, items: Iterable[Item], title: str, total: int, unit: str) -> Iterable[Item]:
+    def __call__[Item](self, items: Iterable[Item], title: str, total: int, unit: str) -> Iterable[Item]:
         if not self.wanted:
             return items
         # In a log file, where a bar cannot redraw itself, it is written seldom.

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import batched, islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, overload
 
@@ -12,7 +12,7 @@ import torch
 from detectron2.data.catalog import Metadata
 from detectron2.structures import Instances
 
-from aqfnet_d2.concurrency import batched, map_ahead
+from aqfnet_d2.concurrency import map_ahead
 from aqfnet_d2.deploy.runtimes import open_runtime
 from aqfnet_d2.deploy.scale import ZoomChooser, is_large
 from aqfnet_d2.deploy.tiling import merge_tiles, tile_windows

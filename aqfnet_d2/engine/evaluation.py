@@ -4,6 +4,7 @@ import json
 import logging
 import time
 from collections.abc import Iterable, Iterator
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from detectron2.utils import comm
 from tabulate import tabulate
 
 from aqfnet_d2.checkpoint import Checkpoint
-from aqfnet_d2.concurrency import batched, map_ahead
+from aqfnet_d2.concurrency import map_ahead
 from aqfnet_d2.datasets.evaluation.coco import coco_results
 from aqfnet_d2.datasets.evaluation.counting import counting_scores, level_confusion
 from aqfnet_d2.datasets.evaluation.evaluator import Evaluation, score
@@ -129,7 +130,7 @@ def _batches(records: list[Record], model: AQFNet, size: int) -> Iterator[Inputs
         names = {"file_name": record.file_name, "image_id": record.image_id}
         return names | {"image": image.permute(2, 0, 1), "height": record.height, "width": record.width}
 
-    return batched(filter(None, map_ahead(read, records, 2 * size)), size)
+    return map(list, batched(filter(None, map_ahead(read, records, 2 * size)), size))
 
 
 def _table(evaluation: Evaluation) -> str:
