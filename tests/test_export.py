@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -28,8 +29,10 @@ from aqfnet_d2 import InputError, Predictor
 from aqfnet_d2.checkpoint import Checkpoint, write_checkpoint
 from aqfnet_d2.cli import main
 from aqfnet_d2.components import describe
+from aqfnet_d2.deploy import on_openvino
 from aqfnet_d2.deploy.export import TOLERANCE, _difference
 from aqfnet_d2.deploy.int8 import Int8Trial
+from aqfnet_d2.deploy.rewrites.graph import nodes
 from aqfnet_d2.runtime.hardware import pick_dtype
 
 
@@ -74,6 +77,15 @@ def test_predictor_opens_it_with_its_names_and_threshold(exported, weights, runt
     for first, second in zip(ours(pictures), theirs(pictures), strict=True):
         assert set_distance(rows_of(first["instances"]), rows_of(second["instances"])) < 1e-3
     assert sys.modules.get("openvino_telemetry") is None
+
+
+def test_a_files_samples_are_looked_up_in_a_table_as_a_checkpoints_are(exported, weights):
+    from_checkpoint = Predictor(weights, runtime="openvino", input_size=(96, 160)).runtime.run
+    for run in (Predictor(exported).runtime.run, from_checkpoint):
+        with mock.patch.object(on_openvino, "compile_model", wraps=on_openvino.compile_model) as compiling:
+            run(random_images(1, 96, 160))
+        decoder = compiling.call_args.args[0]
+        assert nodes(decoder, "EmbeddingBagPackedSum") and not nodes(decoder, "GridSample")
 
 
 def test_onnx_runtime_keeps_no_record_for_its_makers(exported, tmp_path):
