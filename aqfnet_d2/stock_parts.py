@@ -7,11 +7,15 @@ from detectron2.modeling import Backbone, ResNet
 from torch import nn
 
 _LAYER_MODULES = ("torch.nn.modules.", "detectron2.layers.", "detectron2.modeling.backbone.")
+_KEPT: dict[str, object] = {}  # A class that a config file defines would otherwise be collected when its run ends.
 
 
 def stock_name(maker: Any) -> str | None:
     name = _name(maker)
-    return name if stock_part(name) else None
+    if not stock_part(name):
+        return None
+    _KEPT[name] = maker
+    return name
 
 
 def stock_part(name: str) -> Callable[..., Any] | None:

@@ -1,5 +1,6 @@
 """Stock parts in each slot of our configs, and our model under the stock training script."""
 
+import gc
 import json
 import pickle
 import re
@@ -100,6 +101,7 @@ def write_config(folder, base, *parts):
 def test_stock_parts_train_and_leave_a_checkpoint_that_opens(tmp_path, base, names):
     config = write_config(tmp_path, base, *(PARTS[name] for name in names))
     main(["--config-file", config])
+    gc.collect()  # A class that the config defines must outlive its run.
     assert len(Predictor(tmp_path / "run" / "model_final.pth", 0)(random_picture())["instances"]) > 0
     last = json.loads((tmp_path / "run" / "metrics.json").read_text().splitlines()[-1])
     assert (last["iteration"] == 4) == ("max_iter" in names)
