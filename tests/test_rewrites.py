@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from aqfnet_d2.deploy.on_openvino import compile_model
-from aqfnet_d2.deploy.rewrites import layouts, sampling
+from aqfnet_d2.deploy.rewrites import layouts, sampling, winograd
 from aqfnet_d2.deploy.rewrites.graph import library, nodes
 from aqfnet_d2.modeling.decoder.deformable_attention import DeformableAttention, split_heads
 from aqfnet_d2.modeling.layers import to_tokens
@@ -83,3 +83,30 @@ def test_a_strided_convolution_reads_joined_maps_apart(stride, axis, joins_left)
     layouts.convolve_before_joining(model := converted(module, *inputs))
     assert len(nodes(model, "Concat")) == joins_left
     assert_same(model, module, *inputs)
+
+
+def kernels(model):
+    return [tuple(node.input_value(1).shape)[-2:] for node in nodes(model, "Convolution")]
+
+
+@pytest.mark.parametrize("size", [(2, 1), (6, 9), (20, 12)])
+def test_a_row_of_3x3_convolutions_becomes_1x3_ones(size):
+    first, second, x = nn.Conv2d(64, 80, 3, padding=1), nn.Conv2d(80, 64, 3, padding=1), torch.randn(1, 64, *size)
+
+    def network(x):
+        summed = second(nn.functional.silu(first(x)))  # It is read twice, and once beside another map.
+        return (summed.relu() * 2 + 1) * x + summed * summed.sigmoid()
+
+    winograd.share_products_between_rows(model := converted(module := Wrapped(network, first, second), x))
+    assert kernels(model).count((1, 3)) == 8
+    assert_same(model, module, x)
+
+
+@pytest.mark.parametrize(
+    ("settings", "height"),
+    [({"padding": 1}, 7), ({"padding": 0}, 8), ({"padding": 1, "stride": 2}, 8), ({"padding": 1, "dilation": 2}, 8)],
+)
+def test_other_convolutions_are_left_alone(settings, height):
+    model = converted(nn.Conv2d(64, 64, 3, **settings), torch.randn(1, 64, height, 8))
+    winograd.share_products_between_rows(model)
+    assert kernels(model) == [(3, 3)]

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from aqfnet_d2.deploy.extras import import_extra
 from aqfnet_d2.deploy.model_card import ENCODED_PREFIX
-from aqfnet_d2.deploy.rewrites import graph, layouts, sampling
+from aqfnet_d2.deploy.rewrites import graph, layouts, sampling, winograd
 from aqfnet_d2.deploy.rewrites.precision import multiply_in_bf16
 from aqfnet_d2.modeling.fused import BoxFinder
 from aqfnet_d2.modeling.structures import Proposals, RankedBoxes
@@ -45,6 +45,8 @@ class OpenVINOModel:
         layouts.convolve_before_joining(encoder)
         if self._kind == "bf16":
             multiply_in_bf16(decoder)
+        else:
+            winograd.share_products_between_rows(encoder)
         encoder = layouts.giving_tokens(encoder, self._kind)
         layouts.read_sums_as_tokens(encoder)
         self._encoder = compile_model(encoder, {"INFERENCE_PRECISION_HINT": self._kind})
